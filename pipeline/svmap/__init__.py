@@ -1,0 +1,20 @@
+"""Land-cover maps from satellite scenes and a few labelled pixels, with a fast exact SVM."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from svmap.learn.estimator import TunedSVC
+
+__version__ = "0.1.0"
+__all__ = ["TunedSVC"]
+
+# Imported on first use: every stage is its own process, and scikit-learn alone takes a second.
+_HOMES = {"TunedSVC": "svmap.learn.estimator"}
+
+
+def __getattr__(name: str) -> Any:
+    from importlib import import_module
+
+    if name not in _HOMES:
+        raise AttributeError(f"module 'svmap' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,36 @@
+"""The one error that users are meant to see, and wording shared by messages."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in a file or setting. The message says where, what was found and what to do."""
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """'a, b, c', cut short when there are many."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 pixel', '2,000 pixels'."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def suggestion(given: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid word, or else all of them."""
+    by_lower = {word.lower(): word for word in valid}
+    if near := difflib.get_close_matches(given.lower(), by_lower, n=1):
+        return f"Did you mean '{by_lower[near[0]]}'?"
+    return f"Choose from: {listing(by_lower.values())}."
+
+
+def describe_os_error(error: OSError) -> str:
+    place = f" {error.filename}" if error.filename else " the results"
+    return (
+        f"Cannot write{place}: {error.strerror or error}. "
+        "Check the free space and permissions there, and run the same command again."
+    )

@@ -1,0 +1,1 @@
+"""Stored classifiers and their fast kernels. Arrays only, and no scikit-learn."""
