@@ -1,0 +1,1 @@
+"""Folds, the grid search and the final fit. Arrays only."""

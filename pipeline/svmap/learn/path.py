@@ -1,0 +1,187 @@
+"""One class pair at one gamma: every C and fold, each started from a solution close by.
+
+The problem on all samples walks C upward from its last solution, scaled. Each fold starts from
+that solution at the same C, with the held-out samples' bounds closed to zero, and is then solved
+to the full tolerance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uintp
+
+from svmap.learn.newton import FreeSet, free_set
+from svmap.learn.smo import WorkingSet, working_set
+from svmap.learn.solver import Problem, make_feasible, solve
+from svmap.predict.simd import DOUBLE_LANES, aligned, fma, kernel, load, store
+
+# The effort, in rough CPU cycles, after which one problem is reported as not converged.
+BUDGET = 2e10
+BUDGET_PER_SAMPLE = 2e7
+
+
+class Path(NamedTuple):
+    """Solutions by fold and C. The C axis is padded to whole vectors."""
+
+    betas: np.ndarray  # (folds, variables, Cs)
+    offsets: np.ndarray  # (folds, Cs): b
+    converged: np.ndarray  # (folds, Cs)
+
+
+class Workspace:
+    """One thread's scratch space, for pairs of up to `capacity` samples."""
+
+    def __init__(self, capacity: int) -> None:
+        self.work = working_set(capacity + 2 * DOUBLE_LANES)
+        self.free = free_set(capacity + 2 * DOUBLE_LANES)
+
+
+def solve_path(
+    H: np.ndarray,
+    first: range,
+    second: range,
+    costs: np.ndarray,
+    fold_costs: np.ndarray,
+    Cs: np.ndarray,
+    space: Workspace,
+) -> tuple[np.ndarray, Path]:
+    """Solve the pair whose classes are the columns `first` (y = +1) and `second` of H.
+
+    `costs` holds each sample's bound in units of C. `fold_costs` has such a row for each fold, with
+    0 for a held-out sample. `Cs` ascend. Returns each variable's column in H, and the solutions.
+    """
+    split, size = _whole(len(first)), _whole(len(first)) + _whole(len(second))
+    columns, y = np.zeros(size, np.int64), np.zeros(size)
+    columns[: len(first)], y[: len(first)] = first, 1.0
+    columns[split : split + len(second)], y[split : split + len(second)] = second, -1.0
+    lower, upper = np.zeros((2, size))
+    moved, change = np.zeros(size + 3, np.int64), np.zeros(size + 3)
+    problem = Problem(H, columns, split, y, lower, upper, moved, change)
+
+    costs, fold_costs = costs[columns], fold_costs.take(columns, axis=1)
+    # A large C is reached far sooner by way of smaller ones than from nothing.
+    ladder = Cs[0] / 4.0 ** np.arange(int(np.log(max(Cs[0], 1.0)) / np.log(4.0)), 0, -1)
+    path = Path(
+        betas=aligned((len(fold_costs), size, _whole(len(Cs))), np.float64),
+        offsets=np.zeros((len(fold_costs), _whole(len(Cs)))),
+        converged=np.zeros((len(fold_costs), len(Cs)), np.bool_),
+    )
+    state, budget = aligned((4, size), np.float64), BUDGET + BUDGET_PER_SAMPLE * size
+    rungs = np.concatenate([ladder, Cs])
+    _walk(problem, space.work, space.free, fold_costs, costs, rungs, budget, state, path)
+    return columns, path
+
+
+def _whole(count: int) -> int:
+    return -(-count // DOUBLE_LANES) * DOUBLE_LANES
+
+
+@kernel
+def _walk(
+    problem: Problem,
+    work: WorkingSet,
+    free: FreeSet,
+    fold_costs: np.ndarray,
+    costs: np.ndarray,
+    rungs: np.ndarray,
+    budget: float,
+    state: np.ndarray,
+    path: Path,
+) -> None:
+    """`rungs` are the values of C, and the last of them are those that `path` has room for."""
+    beta, residual, fold_beta, fold_residual = state[0], state[1], state[2], state[3]
+    for k in range(len(beta)):
+        residual[k] = problem.y[k]
+    for rung in range(len(rungs)):
+        C, c = rungs[rung], rung - len(rungs) + path.converged.shape[1]
+        if rung > 0 and _touches_bound(beta, costs, rungs[rung - 1]):
+            _rescale(problem, beta, residual, costs, rungs[rung - 1], C)
+        _set_bounds(problem, costs, C)
+        _, _, effort = solve(problem, work, free, beta, residual, 0.0, budget)
+        for fold in range(len(fold_costs) if c >= 0 else 0):
+            betas, offsets, converged = path.betas[fold], path.offsets[fold], path.converged[fold]
+            for k in range(len(beta)):
+                fold_beta[k] = betas[k, max(c - 1, 0)]
+            if (
+                c > 0
+                and converged[c - 1]
+                and not _touches_bound(fold_beta, fold_costs[fold], rungs[rung - 1])
+            ):
+                # No bound was in the way, so a wider one changes nothing.
+                converged[c], offsets[c] = True, offsets[c - 1]
+            else:
+                for k in range(len(beta)):
+                    fold_beta[k], fold_residual[k] = beta[k], residual[k]
+                _set_bounds(problem, fold_costs[fold], C)
+                make_feasible(problem, fold_beta, fold_residual)
+                converged[c], offsets[c], _ = solve(
+                    problem, work, free, fold_beta, fold_residual, effort, budget
+                )
+            for k in range(len(beta)):
+                betas[k, c] = fold_beta[k]
+
+
+@kernel
+def _set_bounds(problem: Problem, costs: np.ndarray, C: float) -> None:
+    for k in range(len(costs)):
+        bound = problem.y[k] * (costs[k] * C)
+        problem.lower[k], problem.upper[k] = min(bound, 0.0), max(bound, 0.0)
+
+
+@kernel
+def _touches_bound(beta: np.ndarray, costs: np.ndarray, C: float) -> bool:
+    touches = False
+    for k in range(len(beta)):
+        touches |= (beta[k] != 0.0) & (abs(beta[k]) >= costs[k] * C)
+    return touches
+
+
+@kernel
+def _rescale(
+    problem: Problem,
+    beta: np.ndarray,
+    residual: np.ndarray,
+    costs: np.ndarray,
+    old: float,
+    new: float,
+) -> None:
+    """Stretch a solution from one C to another. What was at its bound lands on it exactly."""
+    for k in range(len(beta)):
+        y, stretched = problem.y[k], min(abs(beta[k]) * (new / old), costs[k] * new)
+        beta[k] = y * (costs[k] * new if abs(beta[k]) >= costs[k] * old else stretched)
+        residual[k] = y + (residual[k] - y) * (new / old)
+
+
+@kernel
+def decide(
+    H: np.ndarray,
+    columns: np.ndarray,
+    betas: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Write one fold's (rows, Cs) decision values, with one C in each lane.
+
+    Overwrites `columns` and `betas` with those of the support vectors.
+    """
+    width, support = len(offsets), 0
+    for k in range(len(columns)):
+        used = False
+        for c in range(width):
+            used |= betas[k, c] != 0.0
+        columns[support] = columns[k]
+        for c in range(0, width, DOUBLE_LANES):
+            store(betas, support * width + c, load(betas, k * width + c))
+        support += used
+    for c in range(0, width, DOUBLE_LANES):
+        for this in range(0, len(rows), 2):
+            that = min(this + 1, len(rows) - 1)
+            this_row, that_row = H[rows[this]], H[rows[that]]
+            a = b = 0.0 - load(offsets, c)
+            for k in range(support):
+                weights, column = load(betas, k * width + c), uintp(columns[k])
+                a = fma(weights, this_row[column], a)
+                b = fma(weights, that_row[column], b)
+            store(values, this * width + c, 0.0 - a)
+            store(values, that * width + c, 0.0 - b)

@@ -1,0 +1,123 @@
+"""The predictor gives SVC.predict's labels."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.svm import SVC
+
+from svmap.learn.fit import from_sklearn
+from svmap.predict import simd
+from svmap.predict.predictor import Predictor
+from svmap.predict.simd import exp2, lanes_of, load, store
+from svmap.predict.svm import SVM
+
+
+def assert_same_labels(svc, samples, threads=1):
+    """Apart from where a decision value is within float64 rounding of zero."""
+    svm = from_sklearn(svc)
+    values = svc.decision_function(samples).reshape(len(samples), -1)
+    clear = (np.abs(values) > 1e-14 * np.abs(svm.weights).sum()).all(axis=1)
+    found = svc.classes_[Predictor(svm)(samples, threads)]
+    np.testing.assert_array_equal(found[clear], svc.predict(samples)[clear])
+    return clear
+
+
+def near_boundaries(svc, a, b, halvings):
+    """Points ever closer to where the label changes between each a and b."""
+    points, first = [], svc.predict(a)
+    for _ in range(halvings):
+        points.append((a + b) / 2)
+        same = (svc.predict(points[-1]) == first)[:, None]
+        a, b = np.where(same, points[-1], a), np.where(same, b, points[-1])
+    return np.vstack(points)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 10**6),
+    classes=st.integers(2, 20),
+    features=st.sampled_from([1, 2, 5, 16, 37, 200]),
+    log_c=st.integers(-5, 17),
+    log_gamma=st.integers(-15, 7),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_random_models(seed, classes, features, log_c, log_gamma, dtype):
+    rng = np.random.default_rng(seed)
+    y = np.r_[np.arange(classes), rng.integers(0, classes, 150)]
+    X = rng.normal(0, 0.4, (classes, features))[y] + rng.normal(0, 0.3, (len(y), features))
+    svc = SVC(C=2.0**log_c, gamma=2.0**log_gamma, decision_function_shape="ovo", max_iter=50_000)
+    svc.fit(X, y)
+    close = near_boundaries(svc, X[:20], X[20:40], 32)
+    samples = np.vstack([X, rng.uniform(-2, 2, (300, features)), close]).astype(dtype)
+    assert_same_labels(svc, samples, threads=1 + seed % 2)
+
+
+@pytest.mark.parametrize(("C", "gamma"), [(1, 0.5), (2**7, 2), (2**15, 2**-7), (2**15, 2**-15)])
+def test_large_models_next_to_their_boundaries(C, gamma):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 4, 900)
+    X = rng.normal(0, 0.3, (4, 5))[y] + rng.normal(0, 0.3, (900, 5))
+    svc = SVC(C=C, gamma=gamma, decision_function_shape="ovo").fit(X, y)
+    samples = np.vstack(
+        [near_boundaries(svc, X[:200], X[200:400], 22), rng.normal(0, 0.5, (20_000, 5))]
+    )
+    assert assert_same_labels(svc, samples).mean() > 0.85
+
+
+def test_tied_votes_go_to_the_lowest_class():
+    rng = np.random.default_rng(1)
+    X, y = rng.uniform(-1, 1, (200, 2)), rng.integers(0, 6, 200)
+    svc = SVC(C=100, gamma=4, decision_function_shape="ovo").fit(X, y)
+    samples = rng.uniform(-1, 1, (20_000, 2))
+    first, second = np.triu_indices(6, 1)
+    chosen = np.where(svc.decision_function(samples) > 0, first, second)
+    votes = np.sort([(chosen == label).sum(axis=1) for label in range(6)], axis=0)
+    assert (votes[-1] == votes[-2]).sum() > 1000
+    assert assert_same_labels(svc, samples).all()
+
+
+def test_a_decision_value_of_zero_votes_for_the_second_class():
+    svm = SVM(
+        1.0, np.array([[-1.0], [1.0]]), np.array([1, 1]), np.array([[1.0, -1.0]]), np.zeros(1)
+    )
+    assert Predictor(svm)(np.array([[-1e-9], [0.0], [1e-9]])).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e4, 1e20])
+def test_unscaled_and_distant_values(scale):
+    rng = np.random.default_rng(2)
+    y = rng.integers(0, 3, 200)
+    X = (1e6 + y[:, None] + rng.normal(0, 0.7, (200, 3))) * scale
+    for gamma in (1 / scale**2, 1e4 / scale**2):
+        svc = SVC(gamma=gamma, decision_function_shape="ovo").fit(X, y)
+        samples = np.vstack([X, X * (1 + 1e-8), -X, np.full((1, 3), 1e150)])
+        assert assert_same_labels(svc, samples).all()
+
+
+def test_memory_order_and_counts_change_nothing():
+    rng = np.random.default_rng(3)
+    X, y = rng.normal(size=(300, 4)), rng.integers(0, 3, 300)
+    svc = SVC(gamma=1.0).fit(X, y)
+    predictor, expected = Predictor(from_sklearn(svc)), svc.predict(X)
+    for count in (0, 1, 31, 33, 300):
+        np.testing.assert_array_equal(predictor(np.asfortranarray(X[:count])), expected[:count])
+    np.testing.assert_array_equal(predictor(X[::-3]), expected[::-3])
+    with pytest.raises(ValueError, match="takes 4 features, not 3"):
+        predictor(X[:, :3])
+
+
+@simd.kernel
+def _exp2_in_place(values):
+    for start in range(0, len(values), lanes_of(values)):
+        store(values, start, exp2(load(values, start)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp2_keeps_its_stated_error(dtype):
+    size = np.dtype(dtype).itemsize
+    x = np.r_[np.linspace(-1, 1, 1 << 21), np.linspace(-700, 2, 1 << 16)].astype(dtype)
+    exact = np.exp2(np.maximum(x, simd.EXP2_FLOOR[size]).astype(np.float64))
+    _exp2_in_place(x)
+    assert np.abs(x / exact - 1).max() < simd.EXP2_ERROR[size]
