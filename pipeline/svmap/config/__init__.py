@@ -1,0 +1,1 @@
+"""The project file: what it may say (`schema`), and reading it (`reader`)."""

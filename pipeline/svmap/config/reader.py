@@ -1,0 +1,120 @@
+"""From a YAML file to a `Config`, or to a message that names the key, the value and the fix."""
+
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from svmap.config.schema import Config
+from svmap.errors import InputError, suggestion
+
+_KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as typed, so that `no` and `2023_06_01` can be names, and refuses repeats."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [resolver for resolver in resolvers if resolver[0] in _KEPT_TAGS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"the key '{key.value}' is given twice; keep one"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+
+def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    given = _parse(path)
+    if not isinstance(given, dict):
+        raise InputError(f"{path}: expected keys such as `output`, `scenes` and `training`.")
+    try:
+        context = {"folder": str(path.absolute().parent)}
+        return Config.model_validate(_merged(given, overrides or {}), context=context)
+    except ValidationError as error:
+        raise InputError("\n".join(f"{path}: {line}" for line in explain(error, Config))) from None
+
+
+def _parse(path: Path) -> Any:
+    try:
+        return yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        found, hint = " ".join(filter(None, [error.context, error.problem])), ""
+        if error.context or not found.endswith("keep one"):
+            hint = " Indent with spaces, and put single quotes round text that has : # * { [ or \\."
+        raise InputError(f"{path}{line}: {found}.{hint}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def _merged(base: Any, overrides: Any) -> Any:
+    if not (isinstance(base, Mapping) and isinstance(overrides, Mapping)):
+        return overrides
+    return {**base, **{key: _merged(base.get(key), value) for key, value in overrides.items()}}
+
+
+def explain(error: ValidationError, root: type[BaseModel]) -> list[str]:
+    """One sentence for each mistake."""
+    problems = error.errors()
+    # A list is also reported as too short once its only item is rejected.
+    inner = {problem["loc"][:-1] for problem in problems}
+    problems = [p for p in problems if not (p["type"] == "too_short" and p["loc"] in inner)]
+    return [_sentence(problem, root) for problem in problems[:20]]
+
+
+def _sentence(problem: Any, root: type[BaseModel]) -> str:
+    place, kind, found = problem["loc"], problem["type"], problem["input"]
+    key = "".join(
+        f"[{step + 1}]" if isinstance(step, int) else f".{step}"
+        for step in place
+        if step != "[key]"
+    ).lstrip(".")
+    if kind == "extra_forbidden":
+        return f"{key}: unknown key. {suggestion(str(place[-1]), _keys_at(root, place[:-1]))}"
+    if kind == "missing":
+        return f"{key}: this is required; add it."
+    advice = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if kind in ("model_type", "dict_type"):
+        advice = "it should be keys with values, each as `key: value`"
+    elif kind.endswith("_parsing"):
+        advice = advice.split(",")[0]
+    if isinstance(found, dict | list | tuple):
+        return f"{key}: {advice}." if key else f"{advice}."
+    return f"{key}: found {'nothing' if found is None else repr(found)[:80]}; {advice}."
+
+
+def _keys_at(model: Any, place: tuple[Any, ...]) -> list[str]:
+    """The keys of the section that `place` leads to. Names and list positions lead nowhere new."""
+    steps = iter(place)
+    for step in steps:
+        if step in model.model_fields:
+            annotation = model.model_fields[step].annotation
+            model = _section_in(annotation) or model
+            if _is_collection(annotation):
+                next(steps, None)
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _section_in(annotation: Any) -> Any:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_section_in, typing.get_args(annotation))), None)
+
+
+def _is_collection(annotation: Any) -> bool:
+    return typing.get_origin(annotation) in (dict, tuple) or any(
+        map(_is_collection, typing.get_args(annotation))
+    )

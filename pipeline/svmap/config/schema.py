@@ -1,0 +1,197 @@
+"""Every key of the config, with its default and its documentation."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from svmap.config.scenes import SceneSpec
+from svmap.config.values import (
+    Color,
+    Listed,
+    Location,
+    Lowercase,
+    Positive,
+    Section,
+    Text,
+    Texts,
+    word_or,
+)
+
+MAX_CODE = 65_534
+MAX_CLASSES = 255
+MAX_TRAINING_PIXELS = 100_000
+
+Axis = Annotated[tuple[Positive, ...], Field(min_length=1, max_length=64), Listed]
+PixelCount = Annotated[int, Field(ge=2, le=MAX_TRAINING_PIXELS)]
+
+
+class LabelSpec(Section):
+    """Labels on one scene."""
+
+    scene: Text
+    """The scene's name."""
+    labels: Location
+    """A mask raster, or polygons, lines or points in any format that GDAL reads."""
+    field: Text | None = None
+    """The attribute that holds the class. Needed when there is more than one."""
+    layer: Text | None = None
+    """Needed when the file has more than one layer with geometry."""
+    where: Text | None = None
+    """An SQL filter on the attributes, such as `year = 2024`."""
+    ignore: Texts = ()
+    """Values that mean "not labelled"."""
+    crs: Text | None = None
+    """The labels' coordinate system, such as `EPSG:4326`. Default: what the file says."""
+
+
+class ClassSpec(Section):
+    """A class of the map. A bare word is short for `{name: ...}`."""
+
+    name: Text | None = None
+    """Shown in the legend. Labels with this text belong to the class."""
+    color: Color | None = None
+    """Such as `"#1b7837"`, with the quotes. Default: the mask's colour, else a palette's."""
+    sources: Texts = Field((), alias="from")
+    """More label values that belong to the class."""
+
+    @classmethod
+    def from_text(cls, text: str) -> Any:
+        return {"name": text}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _no_lost_color(cls, given: Any, validate: Any) -> Any:
+        if isinstance(given, dict) and given.get("color", "") is None:
+            raise ValueError('`color` is empty. YAML takes # as a comment, so quote it: "#1b7837"')
+        return validate({} if given is None else given)
+
+
+class FeatureSettings(Section):
+    """What the classifier sees of each pixel."""
+
+    bands: Texts | None = None
+    """Names, numbers from 1, or ranges such as `104-108`. Default: all."""
+    exclude: Texts = ()
+    """Bands to leave out, in the same form."""
+    scaling: Annotated[Literal["minmax", "standard"], Lowercase] = "minmax"
+    """`minmax` takes the training pixels to [-1, 1]; `standard` to mean 0 and deviation 1."""
+
+
+class SamplingSettings(Section):
+    """Which of the labelled pixels train the model."""
+
+    total: Annotated[int | Literal["all"], word_or("all", PixelCount)] = 5000
+    """How many, or `all`. Classes keep their shares, with a floor for rare ones."""
+    per_class: PixelCount | None = None
+    """Up to this many of each class, in place of `total`."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Fixes the sample, the folds and the holdout."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.per_class and "total" in self.model_fields_set:
+            raise ValueError("give `total` or `per_class`, not both")
+        return self
+
+
+class ModelSettings(Section):
+    """The classifier to train, or a saved one."""
+
+    file: Location | None = None
+    """A saved `model.npz` to use, with no training."""
+    classifier: Annotated[Literal["svm"], Lowercase] = "svm"
+    """The C-support vector machine."""
+    kernel: Annotated[Literal["rbf"], Lowercase] = "rbf"
+    """exp(-gamma·‖x - z‖²)."""
+    multiclass: Annotated[Literal["one-vs-one"], Lowercase] = "one-vs-one"
+    """One machine for each pair of classes, and a vote."""
+    C: Axis | None = None
+    """A number or a list. Default: 2^-5, 2^-3 … 2^15, extended when the best is at an end."""
+    gamma: Axis | None = None
+    """A number or a list. Default: 2^-15, 2^-13 … 2^3, extended likewise."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.file and (others := self.model_fields_set - {"file"}):
+            raise ValueError(f"a saved model is not trained, so remove `{min(others)}` or `file`")
+        return self
+
+
+class ValidationSettings(Section):
+    """How accuracy is measured."""
+
+    folds: Annotated[int, Field(ge=2, le=100)] = 10
+    """Folds of the cross-validation."""
+    split: Annotated[Literal["regions", "blocks", "pixels"], Lowercase] = "regions"
+    """What stays whole within a fold. `pixels` flatters the accuracy."""
+    block_size: Annotated[int, Field(ge=1, le=1_000_000)] = 64
+    """The side of a block in pixels, for `split: blocks`."""
+    holdout: Annotated[float, Field(gt=0, le=0.9)] | None = None
+    """The share of each class to set aside, in whole regions, as the test set."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if "block_size" in self.model_fields_set and self.split != "blocks":
+            raise ValueError("`block_size` has an effect only with `split: blocks`")
+        return self
+
+
+class MapSettings(Section):
+    """Which maps to make."""
+
+    scenes: Texts | None = None
+    """Names of scenes, or of `glob` entries. Default: all."""
+
+
+class ComputeSettings(Section):
+    """Where the work runs. None of this changes a result."""
+
+    tile: Annotated[int, Field(ge=1, le=16_384)] | None = None
+    """The side of a tile in pixels. Default: tiles that suit the file's layout and fit memory."""
+    scheduler: Text | None = None
+    """The address of a dask.distributed scheduler. Default: local threads."""
+
+
+class Config(Section):
+    """A project. Paths are relative to the config file."""
+
+    output: Location
+    """The folder for the results."""
+    scenes: Annotated[dict[Text, SceneSpec], Field(min_length=1)]
+    """The images, by name."""
+    training: Annotated[tuple[LabelSpec, ...], Listed] = ()
+    """The labels to learn from."""
+    test: Annotated[tuple[LabelSpec, ...], Listed] = ()
+    """Separate labels to measure the accuracy on."""
+    classes: dict[Annotated[int, Field(ge=0, le=MAX_CODE)], ClassSpec] = Field(default_factory=dict)
+    """Classes by their code. Text labels are otherwise numbered alphabetically from 1."""
+    features: FeatureSettings = FeatureSettings()
+    sampling: SamplingSettings = SamplingSettings()
+    model: ModelSettings = ModelSettings()
+    validation: ValidationSettings = ValidationSettings()
+    maps: MapSettings = MapSettings()
+    compute: ComputeSettings = ComputeSettings()
+
+    @field_validator("classes", mode="wrap")
+    @classmethod
+    def _distinct_codes(cls, given: Any, validate: Any) -> Any:
+        classes = validate(given)
+        if len(classes) < len(given):
+            raise ValueError("a code is given twice, in two spellings")
+        return classes
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        of_training = {"training", "classes", "features", "sampling", "validation"}
+        if self.model.file and (unused := of_training & self.model_fields_set):
+            raise ValueError(
+                f"`model.file` names a model that is already trained, so remove `{min(unused)}`"
+            )
+        if not self.model.file and not self.training:
+            raise ValueError(
+                "`training` is missing. Add `training: [{scene: NAME, labels: FILE}]`, "
+                "or name a saved model in `model.file`"
+            )
+        if self.test and self.validation.holdout:
+            raise ValueError("`test` and `validation.holdout` each give a test set; keep one")
+        return self

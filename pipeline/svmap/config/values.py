@@ -1,0 +1,97 @@
+"""Value types of the config. YAML hands over every scalar as typed, and these give it meaning."""
+
+import math
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    WrapValidator,
+    model_validator,
+)
+
+_POWER = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:\^|\*\*)\s*\(?([-+]?\d+(?:\.\d+)?)\)?\s*")
+
+
+class Section(BaseModel):
+    """A mapping with fixed keys. A key with no value counts as absent."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return cls.from_text(given)
+        if not isinstance(given, dict):
+            return given
+        return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    @classmethod
+    def from_text(cls, text: str) -> Any:
+        """The mapping that a bare word stands for, in sections that have such a short form."""
+        return text
+
+
+def _power(given: Any) -> Any:
+    if isinstance(given, str) and (match := _POWER.fullmatch(given.replace("−", "-"))):
+        try:
+            return float(match[1]) ** float(match[2])
+        except ArithmeticError:
+            return math.inf
+    return given
+
+
+def _locate(given: str, info: ValidationInfo) -> str:
+    if not given.strip() or "\0" in given:
+        raise ValueError("give the path of a file or folder")
+    if info.context is None:  # Settings that were located when the config was read.
+        return given
+    path = os.path.expanduser(given.strip().replace("\\", "/"))  # noqa: PTH111
+    located = Path(info.context["folder"], path)
+    # The name itself is kept even if it is a link, because sidecars are found by it.
+    return str(located.parent.resolve() / located.name)
+
+
+def _color(given: str) -> str:
+    if not (match := re.fullmatch(r"#?([0-9a-f]{6}|[0-9a-f]{3})", given.strip().lower())):
+        raise ValueError('write a colour as "#1b7837", with the quotes')
+    return "#" + (match[1] if len(match[1]) == 6 else "".join(2 * digit for digit in match[1]))
+
+
+def word_or(word: str, other: Any) -> WrapValidator:
+    """Accepts `word` in any letter case, and else reports what the type `other` finds wrong."""
+    adapter = TypeAdapter(other)
+
+    def validate(given: Any, _: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, str) and given.strip().lower() == word:
+            return word
+        return adapter.validate_python(given, context=info.context)
+
+    return WrapValidator(validate)
+
+
+Lowercase = BeforeValidator(
+    lambda given: given.strip().lower() if isinstance(given, str) else given
+)
+Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+Number = Annotated[float, BeforeValidator(_power)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_power)]
+Location = Annotated[str, AfterValidator(_locate)]
+Color = Annotated[str, AfterValidator(_color)]
+Text = Annotated[
+    str,
+    Field(min_length=1, max_length=1000),
+    BeforeValidator(lambda given: str(given).strip() if isinstance(given, str | int) else given),
+]
+Texts = Annotated[tuple[Text, ...], Listed]

@@ -1,0 +1,1 @@
+"""Grids, tiles, scenes and the features of their pixels."""

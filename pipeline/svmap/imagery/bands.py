@@ -1,0 +1,75 @@
+"""Band names: choosing bands, and finding the same ones in another scene."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from svmap.errors import InputError, counted, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Bands:
+    names: tuple[str, ...]
+    named: bool  # False when the names are b1, b2 … for want of real ones
+
+    @classmethod
+    def described(cls, descriptions: Sequence[str | None]) -> Self:
+        names = tuple((text or "").strip() for text in descriptions)
+        if all(names) and len({name.casefold() for name in names}) == len(names):
+            return cls(names, named=True)
+        return cls(tuple(f"b{k + 1}" for k in range(len(names))), named=False)
+
+    def find(self, name: str) -> int | None:
+        folded = [own.casefold() for own in self.names]
+        return folded.index(name.casefold()) if name.casefold() in folded else None
+
+    def choose(self, wanted: Sequence[str] | None, excluded: Sequence[str]) -> list[int]:
+        """Positions from 0 for the config's names, numbers and ranges."""
+        chosen = self._parse("bands", wanted) if wanted else range(len(self.names))
+        dropped = set(self._parse("exclude", excluded))
+        if not (kept := [band for band in dict.fromkeys(chosen) if band not in dropped]):
+            raise InputError("features.exclude leaves no band. Exclude fewer.")
+        return kept
+
+    def _parse(self, key: str, words: Sequence[str]) -> list[int]:
+        positions: list[int] = []
+        for word in words:
+            numbers = re.fullmatch(r"(\d+)(?:\s*[-–]\s*(\d+))?", word)
+            first, last = (int(numbers[1]), int(numbers[2] or numbers[1])) if numbers else (0, 0)
+            if 1 <= first <= last <= len(self.names):
+                positions += range(first - 1, last)
+            elif (position := self.find(word)) is not None:
+                positions.append(position)
+            else:
+                advice = f"Numbers run from 1 to {len(self.names)}."
+                advice = advice if numbers else suggestion(word, self.names)
+                raise InputError(f"features.{key}: there is no band '{word}'. {advice}")
+        return positions
+
+    def match(self, used: Sequence[str], other: "Bands", scene: str) -> list[int]:
+        """Where `other` has our bands `used`: by name if both have names, else by position."""
+        if self.named and other.named:
+            found = [other.find(name) for name in used]
+            if missing := [name for name, at in zip(used, found, strict=True) if at is None]:
+                raise InputError(
+                    f"Scene '{scene}' lacks the band {listing(missing)}; it has "
+                    f"{listing(other.names)}. If they are only named differently, set `band_names`."
+                )
+            return [position for position in found if position is not None]
+        if len(self.names) != len(other.names):
+            raise InputError(
+                f"Scene '{scene}' has {counted(len(other.names), 'band')} and the training scene "
+                f"{len(self.names)} ({listing(self.names)}). Without names on both they cannot be "
+                "matched; set `band_names`."
+            )
+        return [self.names.index(name) for name in used]
+
+    def notes_on(self, other: "Bands", scene: str) -> list[str]:
+        """What `match` had to assume."""
+        if self.named == other.named:
+            return []
+        return [
+            f"Only one of scene '{scene}' and the training scene names its bands, so they were "
+            f"matched by position, as {listing((self if self.named else other).names)}."
+        ]

@@ -1,0 +1,152 @@
+"""Where a raster's pixels lie on the ground. Usable without any pixel."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pyproj
+from affine import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.transform import GCPTransformer
+from rasterio.windows import Window
+
+from svmap.errors import InputError
+
+Points = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Pixel coordinates are (column, row), with (0, 0) at the outer corner of the first pixel."""
+
+    height: int
+    width: int
+    transform: Affine
+    crs: str | None  # WKT
+    gcps: tuple[tuple[float, ...], ...] = ()  # (row, column, x, y, z), in place of `transform`
+
+    @classmethod
+    def of(cls, dataset: Any) -> Self:
+        crs, points = dataset.crs, []
+        if dataset.transform.is_identity and dataset.gcps[0]:
+            points, crs = dataset.gcps
+        gcps = tuple((point.row, point.col, point.x, point.y, point.z or 0.0) for point in points)
+        wkt = crs.to_wkt(version="WKT2_2019") if crs else None
+        return cls(dataset.height, dataset.width, dataset.transform, wkt, gcps)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.width, self.height)
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.gcps) or not self.transform.is_identity
+
+    def profile(self) -> dict[str, Any]:
+        """The keywords that give a new rasterio dataset this grid."""
+        place: dict[str, Any] = {"transform": self.transform} if self.is_placed else {}
+        if self.gcps:
+            place = {"gcps": self._control_points()}
+        return {"height": self.height, "width": self.width, "crs": self.crs, **place}
+
+    def to_world(self, columns: np.ndarray, rows: np.ndarray) -> Points:
+        if not self.gcps:
+            return apply(self.transform, columns, rows)
+        with GCPTransformer(self._control_points()) as transformer:
+            x, y = transformer.xy(rows.ravel(), columns.ravel(), offset="ul")
+        return np.reshape(x, rows.shape), np.reshape(y, rows.shape)
+
+    def to_pixels(self, x: np.ndarray, y: np.ndarray, crs: str | None) -> Points:
+        """Pixel coordinates of points in `crs`. Where either CRS is unknown, they count as one."""
+        x, y = reproject(x, y, crs, self.crs)
+        if not self.gcps:
+            with np.errstate(invalid="ignore"):  # A point outside the projection is infinite.
+                return apply(~self.transform, x, y)
+        with GCPTransformer(self._control_points()) as transformer:
+            rows, columns = transformer.rowcol(x.ravel(), y.ravel(), op=float)
+        return np.reshape(columns, x.shape), np.reshape(rows, x.shape)
+
+    def extent(self) -> str:
+        """For messages."""
+        x, y = self.to_world(
+            np.array([0, 1, 0, 1]) * self.width, np.array([0, 0, 1, 1]) * self.height
+        )
+        return describe_extent((x.min(), y.min(), x.max(), y.max()), self.crs)
+
+    def _control_points(self) -> list[GroundControlPoint]:
+        return [GroundControlPoint(*point, id=str(k + 1)) for k, point in enumerate(self.gcps)]
+
+
+def apply(affine: Any, x: np.ndarray, y: np.ndarray) -> Points:
+    return affine @ (x, y)
+
+
+def describe_extent(bounds: Any, crs: str | None) -> str:
+    name = pyproj.CRS(crs).name if crs else "no CRS"
+    left, bottom, right, top = bounds
+    return f"x {left:.8g} to {right:.8g}, y {bottom:.8g} to {top:.8g} ({name})"
+
+
+def reproject(x: np.ndarray, y: np.ndarray, source: str | None, target: str | None) -> Points:
+    if not source or not target or source == target:
+        return x, y
+    return transformer(source, target).transform(x, y)
+
+
+@lru_cache(maxsize=64)
+def transformer(source: str, target: str) -> pyproj.Transformer:
+    try:
+        return pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        names = pyproj.CRS(source).name, pyproj.CRS(target).name
+        raise InputError(
+            "There is no way from the coordinate system '{}' to '{}'. "
+            "Assign each file its true one.".format(*names)
+        ) from None
+
+
+def tiles(within: Window, height: int, width: int) -> Iterator[Window]:
+    """The parts of `within` on a lattice of that spacing from pixel (0, 0), row by row."""
+    (top, bottom), (left, right) = within.toranges()
+    for row in range(top - top % height, bottom, height):
+        for column in range(left - left % width, right, width):
+            yield span(
+                max(row, top),
+                min(row + height, bottom),
+                max(column, left),
+                min(column + width, right),
+            )
+
+
+def span(top: int, bottom: int, left: int, right: int) -> Window:
+    return Window(int(left), int(top), int(right - left), int(bottom - top))
+
+
+def grown(window: Window, halo: int, grid: Grid) -> Window:
+    """`window` with `halo` pixels more on every side, as far as the grid goes."""
+    (top, bottom), (left, right) = window.toranges()
+    return span(
+        max(top - halo, 0),
+        min(bottom + halo, grid.height),
+        max(left - halo, 0),
+        min(right + halo, grid.width),
+    )
+
+
+def slices(inner: Window, outer: Window) -> tuple[slice, slice]:
+    """Where `inner` lies in an array that covers `outer`."""
+    top, left = inner.row_off - outer.row_off, inner.col_off - outer.col_off
+    return slice(top, top + inner.height), slice(left, left + inner.width)
+
+
+def around(where: np.ndarray, window: Window) -> Window:
+    """The smallest window that holds every True of `where`, an array that covers `window`."""
+    rows = np.flatnonzero(where.any(axis=1)) + window.row_off
+    columns = np.flatnonzero(where.any(axis=0)) + window.col_off
+    return span(rows[0], rows[-1] + 1, columns[0], columns[-1] + 1)

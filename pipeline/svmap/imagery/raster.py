@@ -1,0 +1,145 @@
+"""A scene that is one raster file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.windows import Window
+
+from svmap.config.scenes import SceneSpec
+from svmap.errors import InputError, counted
+from svmap.imagery.bands import Bands
+from svmap.imagery.gdal import equals, opened
+from svmap.imagery.grid import Grid
+from svmap.imagery.scene import Pixels
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One band as it is stored."""
+
+    index: int  # from 1, as GDAL counts
+    dtype: str
+    nodata: float | None
+    scale: float
+    offset: float
+
+
+@dataclass(frozen=True)
+class Raster:
+    """Both the scene and, with fewer layers, its views."""
+
+    path: str
+    grid: Grid
+    block: tuple[int, int]
+    bands: Bands
+    layers: tuple[Layer, ...]
+    alpha: int | None  # a band that is 0 where there is no data
+    has_mask: bool
+    valid_range: tuple[float, float] | None
+    zero_is_fill: bool  # nothing marks missing data, so 0 in every band is taken to
+
+    @classmethod
+    def open(cls, spec: SceneSpec) -> Self:
+        assert spec.path is not None
+        with opened(spec.path) as dataset:
+            alpha = _true_alpha(dataset)
+            indexes = [index for index in dataset.indexes if index != alpha]
+            if not indexes or any("complex" in dtype for dtype in dataset.dtypes):
+                raise InputError(f"{spec.path} has no bands of real numbers to classify.")
+            names = spec.band_names or [dataset.descriptions[index - 1] for index in indexes]
+            if len(names) != len(indexes):
+                raise InputError(
+                    f"{spec.path} has {counted(len(indexes), 'band')}, but `band_names` lists "
+                    f"{len(names)}. Give one name for each band."
+                )
+            layers = _layers(dataset, indexes, spec)
+            has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+            marked = alpha or has_mask or any(layer.nodata is not None for layer in layers)
+            return cls(
+                path=spec.path,
+                grid=Grid.of(dataset),
+                block=dataset.block_shapes[0],
+                bands=Bands.described(names),
+                layers=layers,
+                alpha=alpha,
+                has_mask=has_mask,
+                valid_range=spec.valid_range,
+                zero_is_fill=spec.nodata is None and not marked,
+            )
+
+    def view(self, bands: Sequence[int]) -> Self:
+        return replace(self, layers=tuple(self.layers[band] for band in bands))
+
+    def read(self, window: Window) -> Pixels:
+        valid = np.ones((window.height, window.width), np.bool_)
+        with opened(self.path) as dataset:
+            if len({layer.dtype for layer in self.layers}) == 1:
+                stored = dataset.read([layer.index for layer in self.layers], window=window)
+            else:
+                stored = [dataset.read(layer.index, window=window) for layer in self.layers]
+            if self.alpha:
+                valid &= dataset.read(self.alpha, window=window) > 0
+            if self.has_mask:
+                valid &= dataset.read_masks(1, window=window) > 0
+
+        for band, layer in zip(stored, self.layers, strict=True):
+            if layer.nodata is not None:
+                valid &= ~equals(band, layer.nodata)
+            if band.dtype.kind == "f":
+                valid &= np.isfinite(band)
+            if self.valid_range:
+                valid &= (band >= self.valid_range[0]) & (band <= self.valid_range[1])
+        values, filled = np.asarray(stored), False
+        if self.zero_is_fill and len(values) > 1 and not values[0].all():
+            data = values.any(axis=0)
+            filled = not data.all()
+            valid &= data
+        return Pixels(self._in_units(values), valid, filled)
+
+    @np.errstate(over="ignore", invalid="ignore")  # Only values that mean no data overflow.
+    def _in_units(self, stored: np.ndarray) -> np.ndarray:
+        if all(layer.scale == 1 and layer.offset == 0 for layer in self.layers):
+            return stored
+        values = stored.astype(np.float64)
+        for band, layer in zip(values, self.layers, strict=True):
+            band *= layer.scale
+            band += layer.offset
+        return values
+
+
+def _layers(dataset: Any, indexes: Sequence[int], spec: SceneSpec) -> tuple[Layer, ...]:
+    dtypes, tags, scales, offsets = (
+        dataset.dtypes,
+        dataset.nodatavals,
+        dataset.scales,
+        dataset.offsets,
+    )
+    nodata = None if spec.nodata == "none" else spec.nodata
+    return tuple(
+        Layer(
+            index=index,
+            dtype=dtypes[index - 1],
+            nodata=tags[index - 1] if spec.nodata is None else nodata,
+            scale=scales[index - 1] if spec.scale is None else spec.scale,
+            offset=offsets[index - 1] if spec.offset is None else spec.offset,
+        )
+        for index in indexes
+    )
+
+
+def _true_alpha(dataset: Any) -> int | None:
+    """The band that is transparency. GDAL tags the fourth 8-bit band so, even when it is nir."""
+    if ColorInterp.alpha not in dataset.colorinterp:
+        return None
+    index = dataset.colorinterp.index(ColorInterp.alpha) + 1
+    # Whole rows, spread over the image: a decimated read would decode every block.
+    rows = np.unique(np.linspace(0, dataset.height - 1, 9).astype(int))
+    lines = [dataset.read(index, window=Window(0, row, dataset.width, 1)) for row in rows]
+    seen = np.concatenate(lines, axis=None)
+    if not seen.any():
+        seen = dataset.read(index, out_shape=np.minimum(dataset.shape, 1024).tolist())
+    seen = seen[seen != 0]
+    return index if np.isin(seen, (255, 65535)).sum() >= 0.9 * len(seen) else None

@@ -1,0 +1,1 @@
+"""Classes, labels in masks and vector files, their regions, and sampling."""

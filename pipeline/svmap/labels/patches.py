@@ -1,0 +1,52 @@
+"""The regions of a mask: its connected patches, with large ones divided by a fixed grid."""
+
+import numpy as np
+from rasterio.windows import Window
+from scipy import ndimage
+
+from svmap.labels.paint import Lattice, mix
+
+PATCH_SIDE = 128  # A patch up to this many pixels across stays whole. Also the side of a block.
+
+
+def patch_regions(classes: np.ndarray, window: Window, lattice: Lattice) -> np.ndarray:
+    """A uint64 region for each labelled pixel of `classes`, which covers `window`.
+
+    A small patch is known by its class and bounding box, and part of a large one by its class and
+    block. Neither depends on the window, for pixels at least PATCH_SIDE from where it cuts a mask.
+    """
+    regions = np.zeros(classes.shape, np.uint64)
+    for position, box in enumerate(ndimage.find_objects(classes + 1)):
+        if box is None:
+            continue
+        patches, count = ndimage.label(classes[box] == position, structure=np.ones((3, 3)))
+        # Patches are measured on their horizontal runs, which are far fewer than their pixels.
+        rows, edges = np.nonzero(np.diff(patches > 0, axis=1, prepend=False, append=False))
+        rows, first, last = rows[::2], edges[::2], edges[1::2] - 1
+        owner = patches[rows, first]
+        top, left = np.full((2, count + 1), classes.size)
+        bottom, right = np.zeros((2, count + 1), np.int64)
+        np.minimum.at(top, owner, rows)
+        np.minimum.at(left, owner, first)
+        np.maximum.at(bottom, owner, rows)
+        np.maximum.at(right, owner, last)
+
+        row_zero = box[0].start + window.row_off + lattice.row
+        column_zero = box[1].start + window.col_off + lattice.column
+        names = mix(
+            lattice.salt, position, top + row_zero, left + column_zero, bottom - top, right - left
+        )
+        names[np.maximum(bottom - top, right - left) >= PATCH_SIDE] = 0
+        block_rows = (np.arange(patches.shape[0]) + row_zero) // PATCH_SIDE
+        block_columns = (np.arange(patches.shape[1]) + column_zero) // PATCH_SIDE
+        blocks = mix(
+            lattice.salt, position, np.unique(block_rows)[:, None], np.unique(block_columns)
+        )
+
+        at_rows, at_columns = np.nonzero(patches)
+        small = names[patches[at_rows, at_columns]]
+        large = blocks[
+            (block_rows - block_rows[0])[at_rows], (block_columns - block_columns[0])[at_columns]
+        ]
+        regions[box][at_rows, at_columns] = np.where(small != 0, small, large)
+    return regions

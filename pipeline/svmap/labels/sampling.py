@@ -1,0 +1,116 @@
+"""A seeded sample of labelled pixels, drawn in one pass and in bounded memory.
+
+Each pixel's priority is a hash of the seed and its place, and a class's sample is its pixels of
+lowest priority. That is uniform within the class, whatever order the pixels arrive in.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from svmap.config.schema import MAX_TRAINING_PIXELS, SamplingSettings
+from svmap.errors import InputError
+
+RARE_FLOOR = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Parallel arrays, with one entry for each pixel."""
+
+    features: np.ndarray  # (n, features) float64, unscaled
+    classes: np.ndarray  # position in the legend
+    regions: np.ndarray
+    scenes: np.ndarray  # position among the training scenes
+    places: np.ndarray  # (n, 2) row and column, on the scene's `Lattice`
+    priorities: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def __add__(self, other: Self) -> Self:
+        names = [field.name for field in fields(self)]
+        return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+
+    def keeping(self, features: np.ndarray) -> Self:
+        return replace(self, features=self.features[:, features])
+
+    def first(self, quotas: np.ndarray) -> Self:
+        """Each class's quota of lowest priority, in order of class and then priority."""
+        return self[lowest(self.classes, self.priorities, quotas)]
+
+
+def quotas(counts: np.ndarray, total: int) -> np.ndarray:
+    """`total` pixels in the classes' own shares, but with a floor for the rare ones."""
+    if counts.sum() <= total:
+        return counts
+    floors = np.minimum(counts, max(1, min(RARE_FLOOR, total // (2 * len(counts)))))
+    floored = np.zeros(len(counts), np.bool_)
+    while not floored.all():
+        rate = (total - floors[floored].sum()) / counts[~floored].sum()
+        if not (below := ~floored & (rate * counts < floors)).any():
+            break
+        floored |= below
+    exact = np.where(floored, floors, rate * counts)
+    whole = exact.astype(np.int64)
+    whole[np.argsort(whole - exact, kind="stable")[: max(0, total - whole.sum())]] += 1
+    return whole
+
+
+def allowance(settings: SamplingSettings, counts: np.ndarray, factor: float = 1.0) -> np.ndarray:
+    """How many of each class's `counts` pixels the settings ask for, times `factor`."""
+    if settings.per_class:
+        allowed = np.minimum(counts, round(settings.per_class * factor))
+    else:
+        allowed = (
+            counts if settings.total == "all" else quotas(counts, round(settings.total * factor))
+        )
+    if allowed.sum() > MAX_TRAINING_PIXELS * factor + 1:
+        raise InputError(
+            f"`sampling` asks for more than {MAX_TRAINING_PIXELS:,} pixels, which is the limit. "
+            "Set `sampling.total` to a number below that."
+        )
+    return allowed
+
+
+class Reservoir:
+    """Keeps the pixels that can still end up in the sample."""
+
+    def __init__(self, n_classes: int, allow: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.counts = np.zeros(n_classes, np.int64)
+        self._allow = allow
+        self._kept: Samples | None = None
+        self._cutoffs = np.full(n_classes, np.iinfo(np.uint64).max)
+
+    def offer(
+        self, classes: np.ndarray, priorities: np.ndarray, fetch: Callable[[np.ndarray], Samples]
+    ) -> None:
+        """`fetch` builds the samples for those positions of `classes` that are worth keeping."""
+        self.counts += np.bincount(classes, minlength=len(self.counts))
+        # The rate at which a class is sampled only falls as more pixels come. With this margin,
+        # a pixel that the final quota needs is practically never dropped.
+        room = 2 * self._allow(self.counts) + 200
+        hopeful = np.flatnonzero(priorities <= self._cutoffs[classes])
+        hopeful = hopeful[lowest(classes[hopeful], priorities[hopeful], room)]
+        kept = fetch(hopeful) if self._kept is None else self._kept + fetch(hopeful)
+        self._kept = kept.first(room)
+        sizes = np.bincount(self._kept.classes, minlength=len(room))
+        full = sizes == room
+        self._cutoffs[full] = self._kept.priorities[np.cumsum(sizes)[full] - 1]
+
+    def samples(self) -> Samples:
+        assert self._kept is not None
+        return self._kept.first(self._allow(self.counts))
+
+
+def lowest(classes: np.ndarray, priorities: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The positions of each class's `counts` lowest priorities, by class and then priority."""
+    order = np.lexsort((priorities, classes))
+    ordered = classes[order]
+    rank = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+    return order[rank < counts[ordered]]

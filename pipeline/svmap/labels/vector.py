@@ -1,0 +1,143 @@
+"""Labels as polygons, lines and points. Each part of a feature is one region."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.features import rasterize
+from rasterio.windows import Window
+
+from svmap.config.schema import LabelSpec
+from svmap.errors import counted
+from svmap.imagery.grid import Grid, describe_extent
+from svmap.labels.legend import Found, Key, keys_of
+from svmap.labels.paint import CONTESTED, UNLABELLED, Paint, digest, tally
+from svmap.labels.table import Table
+
+_SURELY_COVERS = 64  # pixels of area, above which a polygon is not checked for covering a centre
+
+
+class Vector:
+    def __init__(self, spec: LabelSpec, table: Table, grid: Grid) -> None:
+        name = Path(spec.labels).name  # Notes go into a report that may be sent on.
+        self.found, self.notes = Found(spec.labels), list[str]()
+        ignored = keys_of(spec.ignore)
+        keys = tally(self.found, Counter(table.values), ignored)
+        labelled = np.array([value in keys for value in table.values], np.bool_)
+        blank = sum(None in keys_of([value]) for value in table.values if value not in keys)
+        drawn = ~(shapely.is_missing(table.geometries) | shapely.is_empty(table.geometries))
+        features = np.flatnonzero(labelled & drawn)
+
+        parts, owners = _parts(table.geometries[features])
+        bounds = shapely.total_bounds(parts) if len(parts) else None
+        self._extent = "nothing" if bounds is None else describe_extent(bounds, table.crs)
+        placed = shapely.transform(
+            parts, lambda xy: np.column_stack(grid.to_pixels(xy[:, 0], xy[:, 1], table.crs))
+        )
+        on_scene = np.isfinite(shapely.bounds(placed)).all(axis=1)
+        on_scene[on_scene] = shapely.intersects(
+            placed[on_scene], shapely.box(0, 0, grid.width, grid.height)
+        )
+
+        self._shapes, owners = placed[on_scene], owners[on_scene]
+        self._regions = np.array(
+            [digest(wkb) for wkb in shapely.to_wkb(parts[on_scene])], np.uint64
+        )
+        self._keys = list(self.found.spellings)
+        numbers = {key: number for number, key in enumerate(self._keys)}
+        self._key_numbers = np.array(
+            [numbers[keys[table.values[f]]] for f in features[owners]], int
+        )
+        self._touching = _by_touch(self._shapes)
+        self._tree = shapely.STRtree(self._shapes)
+
+        for count, why in (
+            (blank, "with no class"),
+            (int((labelled & ~drawn).sum()), "with no geometry"),
+            (len(features) - len(np.unique(owners)), f"outside scene '{spec.scene}'"),
+        ):
+            if count:
+                self.notes.append(f"Skipped {counted(count, 'feature')} {why} in {name}.")
+        if bool(table.crs) != bool(grid.crs):
+            self.notes.append(
+                f"Only one of {name} and its scene has a CRS. They were taken to share it."
+            )
+
+    def extent(self) -> str:
+        return self._extent
+
+    def paint(self, window: Window, positions: Mapping[Key, int]) -> Paint | None:
+        (top, bottom), (left, right) = window.toranges()
+        near = self._tree.query(shapely.box(left, top, right, bottom))
+        if not len(near):
+            return None
+        classes = np.array([positions[key] for key in self._keys], np.int16)[
+            self._key_numbers[near]
+        ]
+        order = np.lexsort((self._regions[near], classes))
+        near, classes = near[order], np.r_[np.int16(UNLABELLED), classes[order]]
+        # In class order, the first and last shape on a pixel agree only if all of them do.
+        first, last = _burn(self._shapes[near], self._touching[near], window)
+        painted = classes[first]
+        painted[painted != classes[last]] = CONTESTED
+        return Paint(painted, np.r_[np.uint64(0), self._regions[near]][first])
+
+
+def _parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Single valid shapes, and the geometry that each came from."""
+    geometries, broken = geometries.copy(), ~shapely.is_valid(geometries)
+    geometries[broken] = shapely.make_valid(geometries[broken], method="structure")
+    owners = np.arange(len(geometries))
+    while (shapely.get_type_id(geometries) >= shapely.GeometryType.MULTIPOINT).any():
+        geometries, index = shapely.get_parts(geometries, return_index=True)
+        owners = owners[index]
+    kept = ~shapely.is_empty(geometries)
+    return geometries[kept], owners[kept]
+
+
+def _by_touch(shapes: np.ndarray) -> np.ndarray:
+    """The shapes that label every pixel they touch, for want of a pixel centre inside them."""
+    areas = shapely.area(shapes)
+    touching = areas < 1 - 1e-6
+    doubtful = np.flatnonzero(~touching & (areas < _SURELY_COVERS))
+    centres = np.floor(shapely.get_coordinates(shapely.point_on_surface(shapes[doubtful]))) + 0.5
+    for index in doubtful[~shapely.contains_xy(shapes[doubtful], *centres.T)]:
+        left, top, right, bottom = shapes[index].bounds
+        rows, columns = np.ogrid[np.floor(top) + 0.5 : bottom, np.floor(left) + 0.5 : right]
+        touching[index] = not shapely.intersects_xy(shapes[index], columns, rows).any()
+    return touching
+
+
+def _burn(
+    shapes: np.ndarray, touching: np.ndarray, window: Window
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last shape on each pixel, counted from 1, and 0 where there is none."""
+    size, none = (window.height, window.width), len(shapes) + 1
+    first, last = np.full(size, none, np.int32), np.zeros(size, np.int32)
+    numbers = np.arange(1, none, dtype=np.int32)
+
+    points = shapely.get_type_id(shapes) == shapely.GeometryType.POINT
+    at = np.floor(shapely.get_coordinates(shapes[points])[:, ::-1]) - (
+        window.row_off,
+        window.col_off,
+    )
+    inside = ((at >= 0) & (at < size)).all(axis=1)
+    pixels = tuple(at[inside].astype(np.intp).T)
+    np.minimum.at(first, pixels, numbers[points][inside])
+    np.maximum.at(last, pixels, numbers[points][inside])
+
+    shift = Affine.translation(window.col_off, window.row_off)
+    for by_touch in (False, True):
+        if (chosen := ~points & (touching == by_touch)).any():
+            pairs = [
+                (s.__geo_interface__, n)
+                for s, n in zip(shapes[chosen], numbers[chosen], strict=True)
+            ]
+            options = {"transform": shift, "all_touched": by_touch, "dtype": "int32"}
+            np.minimum(first, rasterize(pairs[::-1], size, fill=none, **options), out=first)
+            np.maximum(last, rasterize(pairs, size, **options), out=last)
+    first[first == none] = 0
+    return first, last

@@ -1,0 +1,162 @@
+"""Classifying scenes into maps. A scene that fails costs only its own map."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from rasterio.windows import Window
+
+from svmap.config.scenes import SceneSpec, check_names
+from svmap.config.schema import ComputeSettings
+from svmap.errors import InputError, counted
+from svmap.imagery.scene import Named, fill_note
+from svmap.maps import preview
+from svmap.maps.geotiff import Write, write_map
+from svmap.maps.schedule import Scheduler, Threads, started
+from svmap.maps.summary import MapSummary
+from svmap.model.admission import admit
+from svmap.model.model import Model
+from svmap.progress import Watch, unwatched
+
+# In a batch, scenes up to this size get one thread each, since opening and finishing files is
+# then much of the work.
+_SMALL_PIXELS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    spec: SceneSpec
+    path: Path
+    preview: Path | None = None
+
+
+Outcome = MapSummary | InputError
+
+
+@dataclass(frozen=True)
+class _Admitted:
+    job: Job
+    scene: Named
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _TileJob:
+    scene: Named
+    window: Window
+    previewed: bool
+
+
+class _Tile(NamedTuple):
+    window: Window
+    codes: np.ndarray
+    filled: bool
+    thinned: np.ndarray | None
+
+
+def jobs_for_files(scenes: Sequence[Path], folder: Path, allow_drift: bool) -> list[Job]:
+    """A job for each file, with a map in `folder` that is named after it."""
+    paths = dict.fromkeys(scene.absolute() for scene in scenes)
+    named = [(path.stem, SceneSpec(path=str(path), allow_drift=allow_drift)) for path in paths]
+    check_names(named)
+    jobs = [Job(name, spec, folder / f"{name}.tif") for name, spec in named]
+    # By identity, since links and file systems that ignore case give one file several names.
+    inputs = {
+        (status.st_dev, status.st_ino) for status in map(Path.stat, filter(Path.exists, paths))
+    }
+    for job in jobs:
+        if job.path.exists() and (job.path.stat().st_dev, job.path.stat().st_ino) in inputs:
+            raise InputError(f"The map {job.path} would replace a scene. Choose another --output.")
+    return jobs
+
+
+def make_maps(
+    model: Model,
+    jobs: Sequence[Job],
+    compute: ComputeSettings,
+    threads: int,
+    finished: Callable[[Job, Outcome], None],
+    watch: Watch = unwatched,
+) -> None:
+    """Make each job's map, and tell `finished` how it went, in this thread."""
+    with started(model, threads, compute.scheduler) as scheduler:
+        alone = scheduler if compute.scheduler else Threads(model, 1)
+        large: list[_Admitted] = []
+
+        def admit_and_map_if_small(model: Model, job: Job) -> tuple[Job, Outcome | _Admitted]:
+            try:
+                admitted = _Admitted(job, *admit(model.recipe, model.ranges, job.name, job.spec))
+            except InputError as error:
+                return job, error
+            if len(jobs) < threads or math.prod(admitted.scene.grid.shape) > _SMALL_PIXELS:
+                return job, admitted
+            return job, _make_map(model, admitted, compute.tile, alone, 1, unwatched)
+
+        def sort(result: tuple[Job, Outcome | _Admitted]) -> None:
+            job, outcome = result
+            report(next(done), len(jobs))
+            if isinstance(outcome, _Admitted):
+                large.append(outcome)
+            else:
+                finished(job, outcome)
+
+        report, done = watch(f"Classifying {counted(len(jobs), 'scene')}"), itertools.count(1)
+        Threads(model, threads).each(admit_and_map_if_small, jobs, sort)
+        for admitted in large:
+            finished(
+                admitted.job, _make_map(model, admitted, compute.tile, scheduler, threads, watch)
+            )
+
+
+def _make_map(
+    model: Model,
+    admitted: _Admitted,
+    side: int | None,
+    scheduler: Scheduler,
+    threads: int,
+    watch: Watch,
+) -> Outcome:
+    job, scene, notes = admitted.job, admitted.scene, dict.fromkeys(admitted.notes)
+    tiles = [_TileJob(scene, window, job.preview is not None) for window in scene.tiles(side)]
+    picture = preview.Preview(scene.grid)
+    report, done = watch(f"Classifying {job.name}"), itertools.count(1)
+
+    def produce(write: Write) -> None:
+        def consume(tile: _Tile) -> None:
+            write(tile.window, tile.codes)
+            if tile.thinned is not None:
+                picture.add(tile.window, tile.thinned)
+            if tile.filled:
+                notes[fill_note(job.name)] = None
+            report(next(done), len(tiles))
+
+        scheduler.each(_classify_tile, tiles, consume)
+
+    try:
+        pixels, hectares = write_map(job.path, scene.grid, model, produce, threads)
+    except InputError as error:
+        return error
+    if job.preview:
+        picture.save(job.preview, model.nodata)
+    codes = [entry.code for entry in model.legend.classes]
+    if not pixels[codes].any():
+        notes[f"Scene '{job.name}' has no valid pixel, so its map is empty."] = None
+    return MapSummary(
+        pixels={code: int(pixels[code]) for code in codes},
+        hectares=None if hectares is None else {code: round(hectares[code], 6) for code in codes},
+        notes=list(notes),
+    )
+
+
+def _classify_tile(model: Model, tile: _TileJob) -> _Tile:
+    pixels = tile.scene.view.read(tile.window)
+    codes, thinned = model.classify_pixels(pixels), None
+    if tile.previewed:
+        step, bands = preview.step_for(tile.scene.grid), preview.display_bands(model.recipe.bands)
+        thinned = preview.thin(pixels, codes, tile.window, step, bands)
+    return _Tile(tile.window, codes, pixels.filled, thinned)

@@ -1,0 +1,1 @@
+"""A trained model: features, scaling, classes and classifier, and its file."""
