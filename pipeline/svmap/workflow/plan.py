@@ -1,0 +1,180 @@
+"""From a config to the settings of each job. Reads file headers, and writes nothing."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from svmap.config.scenes import SceneSpec, expand
+from svmap.config.schema import Config, LabelSpec
+from svmap.errors import InputError, suggestion
+from svmap.files import stamp
+from svmap.imagery import sources
+from svmap.labels import files as label_files
+from svmap.workflow import layout, settings
+from svmap.workflow.settings import digest
+
+_PREVIEWS = 4
+# A job takes over a second to start, so scenes with less data than this share one.
+_OWN_JOB_BYTES = 64 << 20
+
+
+class Plan:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.output = Path(config.output).resolve()
+        self._entries = expand(config.scenes, self._is_result)
+        self.scenes = {
+            name: spec for entry in self._entries.values() for name, spec in entry.items()
+        }
+        self.maps = self._maps()
+        self._state_of = cache(lambda name: sources.fingerprint(self.scenes[name]))
+        self._check_files()
+
+    @property
+    def trains(self) -> bool:
+        return self.config.model.file is None
+
+    @property
+    def adopts(self) -> bool:
+        """Whether a saved model is copied into the output. It may already be there."""
+        file = self.config.model.file
+        return file is not None and Path(file).resolve() != self.output / layout.MODEL
+
+    def jobs(self) -> dict[str, settings.Settings]:
+        config, test = self.config, self._test()
+        saved = digest([test.state, config.model.file and stamp(Path(config.model.file))])
+        jobs: dict[str, settings.Settings] = {"check": test.model_copy(update={"state": saved})}
+        if self.trains:
+            jobs |= self._training_jobs()
+        elif config.model.file and self.adopts:
+            file = config.model.file
+            jobs["model"] = settings.Adopt(state=digest(stamp(Path(file))), file=file)
+        previews = self.maps[:_PREVIEWS]
+        batches: dict[str, dict[str, settings.MapOrder]] = {}
+        for name in self.maps:
+            spec = self.scenes[name]
+            state = digest([spec.model_dump(), self._state_of(name)])
+            order = settings.MapOrder(state=state, scene=spec, preview=name in previews)
+            batches.setdefault(self._batch(name), {})[name] = order
+        for batch, maps in batches.items():
+            jobs[f"classify-{batch}"] = settings.Classify(state=digest(), maps=maps)
+        jobs["assess"] = settings.Assess(
+            state=digest(),
+            test=test,
+            holdout=config.validation.holdout is not None,
+            maps=self.maps,
+            previews=previews,
+        )
+        return jobs
+
+    def _training_jobs(self) -> dict[str, settings.Settings]:
+        config, scaling = self.config, self.config.features.scaling
+        return {
+            "sample": settings.Sample(
+                **self._labelling(config.training),
+                training=config.training,
+                features=config.features.model_copy(update={"scaling": "minmax"}),
+                sampling=config.sampling,
+                holdout=config.validation.holdout,
+            ),
+            "tune": settings.Tune(
+                state=digest(),
+                C=config.model.C,
+                gamma=config.model.gamma,
+                scaling=scaling,
+                validation=config.validation.model_copy(update={"holdout": None}),
+                seed=config.sampling.seed,
+            ),
+            # Both ways to a model share this name, so that a switch between them shows.
+            "model": settings.Train(
+                state=digest(),
+                scaling=scaling,
+                colors={code: spec.color for code, spec in config.classes.items() if spec.color},
+            ),
+        }
+
+    def _test(self) -> settings.Test:
+        config = self.config
+        tested = [self.scenes[entry.scene] for entry in config.test]
+        training = tuple(entry for entry in config.training if self.scenes[entry.scene] in tested)
+        return settings.Test(
+            **self._labelling([*config.test, *training]),
+            training=training,
+            test=config.test,
+            model_file=config.model.file,
+        )
+
+    def _labelling(self, entries: Iterable[LabelSpec]) -> dict:
+        entries = list(entries)
+        # A colour has no part in reading labels. Listing 0 at all does: it makes 0 a class.
+        classes = [(c, s) for c, s in self.config.classes.items() if s.name or s.sources or c == 0]
+        return {
+            "state": digest(
+                [[self._state_of(e.scene), label_files.fingerprint(e.labels)] for e in entries]
+            ),
+            "scenes": {entry.scene: self.scenes[entry.scene] for entry in entries},
+            "classes": {code: spec.model_copy(update={"color": None}) for code, spec in classes},
+        }
+
+    def _batch(self, name: str) -> str:
+        if sources.size(self.scenes[name]) < _OWN_JOB_BYTES:
+            return "small"
+        # Snakemake would read braces in a scene's name as a wildcard.
+        plain = "".join(c if c.isascii() and c.isalnum() else "_" for c in name)
+        return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+    def _maps(self) -> list[str]:
+        if self.config.maps.scenes is None:
+            return list(self.scenes)
+        names: list[str] = []
+        for name in self.config.maps.scenes:
+            if name not in self._entries:
+                self._known(name, "maps.scenes")
+            names += self._entries.get(name, [name])
+        return list(dict.fromkeys(names))
+
+    def _known(self, name: str, key: str) -> SceneSpec:
+        if name in self.scenes:
+            return self.scenes[name]
+        if name in self._entries:
+            advice = (
+                f"That is a glob; name one of its scenes. {suggestion('', self._entries[name])}"
+            )
+        else:
+            advice = suggestion(name, self.scenes)
+        raise InputError(f"{key}: there is no scene '{name}'. {advice}")
+
+    def _check_files(self) -> None:
+        config, named = self.config, {}
+        used = list(self.maps)
+        for purpose, entries in (("training", config.training), ("test", config.test)):
+            for number, entry in enumerate(entries, 1):
+                self._known(entry.scene, f"{purpose}[{number}].scene")
+                named[entry.labels] = f"{purpose}[{number}].labels"
+                used.append(entry.scene)
+        named |= {
+            path: f"scenes.{name}" for name in used for path in sources.paths(self.scenes[name])
+        }
+        if config.model.file and self.adopts:
+            named[config.model.file] = "model.file"
+        for path, key in named.items():
+            if self._is_result(Path(path)):
+                raise InputError(
+                    f"{key}: {path} lies where this run writes its results, and could be "
+                    "overwritten. Move it, or change `output`."
+                )
+        if config.model.file:
+            named[config.model.file] = "model.file"
+        if missing := [
+            f"{key}: {path} does not exist."
+            for path, key in named.items()
+            if not Path(path).exists()
+        ]:
+            raise InputError("\n".join([*missing[:20], "Paths are relative to the config file."]))
+
+    def _is_result(self, path: Path) -> bool:
+        path = path.resolve()
+        files = (layout.MODEL, layout.TUNING_CSV, layout.SUMMARY, layout.REPORT)
+        folders = (layout.MAPS, layout.LOGS, layout.WORK)
+        return any(path.is_relative_to((self.output / own).resolve()) for own in (*files, *folders))

@@ -1,0 +1,49 @@
+"""What became of each scene. With these, a job over many scenes redoes only the stale ones."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from svmap.files import stamp, write_text
+from svmap.maps.styles import sidecar_paths
+from svmap.maps.summary import MapSummary
+from svmap.workflow import layout
+from svmap.workflow.settings import MapOrder
+
+
+class Receipt(BaseModel):
+    made_from: str = ""
+    summary: MapSummary | None = None
+    error: str | None = None
+
+
+def _path(scene: str) -> Path:
+    return layout.RECEIPTS / f"{scene}.json"
+
+
+def _made_from(scene: str, order: MapOrder) -> str:
+    return f"{order.state} {stamp(layout.MODEL)} {stamp(layout.map_of(scene))}"
+
+
+def read(scene: str) -> Receipt:
+    try:
+        return Receipt.model_validate_json(_path(scene).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return Receipt()
+
+
+def write(scene: str, order: MapOrder, outcome: MapSummary | Exception) -> None:
+    if isinstance(outcome, MapSummary):
+        receipt = Receipt(made_from=_made_from(scene, order), summary=outcome)
+    else:
+        receipt = Receipt(error=str(outcome))
+    write_text(_path(scene), receipt.model_dump_json())
+
+
+def forget(scene: str) -> None:
+    _path(scene).unlink(missing_ok=True)
+
+
+def is_current(scene: str, order: MapOrder) -> bool:
+    needed = [*sidecar_paths(layout.map_of(scene)), *([layout.preview_of(scene)] * order.preview)]
+    return read(scene).made_from == _made_from(scene, order) and all(p.exists() for p in needed)

@@ -1,0 +1,53 @@
+"""The sampled pixels and all that is known of them, as they pass from `sample` to later stages."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from svmap.files import atomic
+from svmap.imagery.features import Recipe, Scaling
+from svmap.labels.legend import Class, Legend
+from svmap.labels.sampling import Samples
+from svmap.model.record import Record
+
+
+class Facts(Record):
+    recipe: Recipe
+    classes: list[Class]
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    facts: Facts
+    samples: Samples
+    held_out: Samples
+    ranges: np.ndarray  # `drift.ranges` of the training scenes
+
+    @cached_property
+    def legend(self) -> Legend:
+        return Legend(self.facts.classes)
+
+    def scaled(self, method: str) -> tuple[Scaling, np.ndarray]:
+        scaling = Scaling.fit(self.samples.features.T, method)
+        return scaling, scaling(self.samples.features.T)
+
+    def save(self, path: Path) -> None:
+        arrays = {f"samples.{name}": array for name, array in vars(self.samples).items()}
+        arrays |= {f"held_out.{name}": array for name, array in vars(self.held_out).items()}
+        with atomic(path) as partial, partial.open("wb") as file:
+            np.savez(file, facts=self.facts.model_dump_json(), ranges=self.ranges, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as arrays:
+            samples, held_out = (
+                Samples(**{k.removeprefix(part): arrays[k] for k in arrays if k.startswith(part)})
+                for part in ("samples.", "held_out.")
+            )
+            return cls(
+                Facts.model_validate_json(str(arrays["facts"])), samples, held_out, arrays["ranges"]
+            )

@@ -1,0 +1,147 @@
+"""Configs as people type them, and the plan that follows."""
+
+import os
+import shutil
+
+import pytest
+import rasterio.shutil
+
+from project import image
+from svmap.config.reader import load_config
+from svmap.errors import InputError
+from svmap.workflow.plan import Plan
+
+BASE = "output: out\nscenes: {a: a.tif}\ntraining: [{scene: a, labels: mask.tif}]\n"
+
+
+@pytest.fixture
+def load(project):
+    def load(text, encoding="utf-8"):
+        (project.folder / "c.yaml").write_bytes(text.encode(encoding))
+        return load_config(project.folder / "c.yaml")
+
+    return load
+
+
+def test_values_are_read_as_meant(load, project, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    text = """
+output: ~/maps
+scenes:
+  2023_06_01: imagery\\june.tif
+  no: {path: b.tif, nodata: None}
+  010: {path: c.tif, nodata: -9999, allow_drift: yes}
+training: {scene: no, labels: forêt.gpkg, ignore: 0}
+classes: {1: forest, "2": {color: "#F00", from: 7}, 3: }
+sampling: {total: ALL}
+model: {kernel: RBF, gamma: 1e-3, C: [2^5, 2**-1, 10]}
+validation:
+"""
+    config = load("\ufeff" + text.replace("\n", "\r\n"))
+    assert config.output == "/home/someone/maps"
+    assert list(config.scenes) == ["2023_06_01", "no", "010"]
+    assert config.scenes["2023_06_01"].path == str(project.folder / "imagery/june.tif")
+    assert [scene.nodata for scene in config.scenes.values()] == [None, "none", -9999]
+    assert (config.training[0].scene, config.training[0].ignore) == ("no", ("0",))
+    assert (config.classes[2].color, config.classes[2].sources) == ("#ff0000", ("7",))
+    assert (config.model.C, config.model.gamma, config.sampling.total) == (
+        (32, 0.5, 10),
+        (0.001,),
+        "all",
+    )
+    assert load(text, "utf-16") == config
+
+
+@pytest.mark.parametrize(
+    ("addition", "words"),
+    [
+        ("output: other", "line 4: the key 'output' is given twice"),
+        ("model: {gama: 1}", "model.gama: unknown key. Did you mean 'gamma'?"),
+        ("model: {c: 1}", "Did you mean 'C'?"),
+        ("test: [{scene: a, lables: x}]", "test[1].lables: unknown key. Did you mean 'labels'?"),
+        ("classes: {1: {colour: red}}", "Did you mean 'color'?"),
+        ("model: {C: [1, -2]}", "model.C[2]: found '-2'; it should be greater than 0"),
+        ("model: {C: inf}", "finite"),
+        ("model: {gamma: '0,5'}", "found '0,5'; it should be a valid number"),
+        ("validation: {folds: 1}", "validation.folds: found '1'"),
+        ("validation: {split: random}", "'regions', 'blocks' or 'pixels'"),
+        ("validation: {block_size: 9}", "only with `split: blocks`"),
+        (
+            "sampling: {total: 200000}",
+            "sampling.total: found '200000'; it should be less than or equal to 100000",
+        ),
+        ("sampling: {total: 9, per_class: 9}", "not both"),
+        ("sampling: 5000", "sampling: found '5000'; it should be keys with values"),
+        ("classes:\n  1:\n    color: #123456", "YAML takes # as a comment"),
+        ("classes: {1: a, 01: b}", "given twice"),
+        ("model: {file: m.npz}", "remove `training`"),
+        ("maps:\n\tscenes: a", "line 5"),
+        ("maps: !!python/object/apply:os.getcwd []", "line 4"),
+    ],
+)
+def test_mistakes_are_named(load, addition, words):
+    with pytest.raises(InputError, match=r"c\.yaml") as caught:
+        load(BASE + addition)
+    assert words in str(caught.value)
+
+
+def test_a_config_that_is_not_utf_8(load):
+    with pytest.raises(InputError, match="Save it again as UTF-8"):
+        load(BASE + "classes: {1: forêt}", "latin-1")
+
+
+def plan(project, **changes):
+    return Plan(load_config(project.save(**changes)))
+
+
+def test_glob_names_follow_from_each_path_alone(project):
+    for name in ("2024/x/image.tif", "2024/y/image.tif", "2024/z.v1.tif"):
+        project.raster(name, image())
+    (project.folder / "2024/z.v1.tif.aux.xml").touch()
+    scenes = {"a": "a.tif", "deep": {"glob": "2024/*/image.tif"}, "flat": {"glob": "2024/*.tif*"}}
+    assert plan(project, scenes=scenes).maps == ["a", "x_image", "y_image", "z.v1"]
+    (project.folder / "2024/y/image.tif").unlink()
+    assert plan(project, maps={"scenes": ["deep", "z.v1"]}).maps == ["x_image", "z.v1"]
+
+
+def test_a_glob_passes_over_the_results(project):
+    project.run(scenes={"a": "a.tif"})
+    assert plan(project, scenes={"all": {"glob": "**/a.tif"}}).maps == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"scenes": {"a": "a.tif", "b": {"glob": "*.jp2"}}}, "scenes.b.glob: nothing matches"),
+        ({"scenes": {"a": "a.tif", "b": {"glob": "a.*"}}}, "both be named 'a'"),
+        ({"scenes": {"a": "a.tif", "../b": "a.tif"}}, "cannot be the name of its map"),
+        (
+            {"scenes": {"aa": "a.tif"}},
+            "training[1].scene: there is no scene 'a'. Did you mean 'aa'?",
+        ),
+        ({"scenes": {"a": "b.tif"}}, "b.tif does not exist"),
+        ({"scenes": {"a": "maps/a.tif"}, "output": "."}, "could be overwritten"),
+        ({"maps": {"scenes": ["x"]}}, "maps.scenes: there is no scene 'x'"),
+    ],
+)
+def test_plans_that_are_refused(project, changes, words):
+    with pytest.raises(InputError) as caught:
+        plan(project, **changes)
+    assert words in str(caught.value)
+
+
+def test_settings_follow_a_vrts_source_but_not_a_gis_statistics(project):
+    def settings():
+        return plan(project, scenes={"a": "a.vrt"}).jobs()["sample"].text()
+
+    source = project.folder / "a.tif"
+    rasterio.shutil.copy(source, project.folder / "a.vrt", driver="VRT")
+    before = settings()
+    with rasterio.open(source) as file:
+        file.stats()
+    assert (project.folder / "a.tif.aux.xml").exists() and settings() == before
+
+    older = project.raster("older.tif", image(seed=1))
+    os.utime(older, (0, 0))
+    shutil.copy2(older, source)
+    assert settings() != before

@@ -1,0 +1,189 @@
+"""The map files, and the model file."""
+
+import html
+import json
+import resource
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pyproj
+import pytest
+import rasterio
+from affine import Affine
+
+from project import DATA, TRUTH, image, mask, read_map, squares, svmap
+from svmap.errors import InputError
+from svmap.imagery.gdal import category_names
+from svmap.model.file import load_model
+
+
+@pytest.mark.parametrize("shape", [(37, 41), (3, 100), (600, 530)])
+def test_tiles_and_cores_change_no_label(project, shape):
+    truth = np.random.default_rng(0).integers(1, 4, shape)
+    project.target(image(truth, noise=500), profile={"nodata": 1})
+    maps = []
+    for tile, threads in [
+        (None, 1),
+        (None, 3),
+        (8 if shape[0] < 99 else 77, 2),
+        (16, 1),
+        (1000, 2),
+    ]:
+        (project.output / "maps/b.tif").unlink(missing_ok=True)
+        project.run(threads, compute={"tile": tile}, maps={"scenes": "b"})
+        maps.append((project.map("b").tolist(), project.summary["maps"]))
+    assert all(other == maps[0] for other in maps)
+    assert set(np.ravel(maps[0][0])) == {0, 1, 2, 3}
+
+
+def test_the_profile_is_fresh_and_lossless(project):
+    values = (image()[:3] // 8).astype("uint8")
+    project.raster("a.tif", values, compress="jpeg", photometric="ycbcr", jpeg_quality=95)
+    with rasterio.open(
+        project.run(scenes={"a": {"path": "a.tif", "scale": 0.5}}).output / "maps/a.tif"
+    ) as file:
+        assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        assert (file.compression.name, file.dtypes, file.nodata, file.scales) == (
+            "deflate",
+            ("uint8",),
+            0,
+            (1,),
+        )
+        assert set(file.read().flat) == {1, 2, 3}
+
+
+def test_overviews_hold_only_class_codes(project):
+    board = np.where(np.indices((1100, 1100)).sum(axis=0) % 2, 1, 3)
+    project.raster("mask.tif", mask((10, 40, 80)))
+    project.target(
+        np.where(np.arange(1100) < 7, 0, image(board)).astype("uint16"), profile={"nodata": 0}
+    )
+    path = project.run().output / "maps/b.tif"
+    with rasterio.open(path) as file:
+        assert len(file.overviews(1)) == 2
+    for level in (0, 1):
+        with rasterio.open(path, overview_level=level) as file:
+            assert {0} < set(file.read().flat) <= {0, 10, 80}
+
+
+def test_each_code_has_its_name_and_colour_and_text_stays_text(project):
+    names = {1: '<b>x</b> & "y"', 2: "=1+1", 5: "Forêt"}
+    project.train_on(project.vector("fields.gpkg", squares(list(names.values()))))
+    project.run(
+        classes={code: {"name": name, "color": f"#0{code}0000"} for code, name in names.items()}
+    )
+    with rasterio.open(project.output / "maps/a.tif") as file:
+        assert category_names(file) == names
+        assert [file.colormap(1)[code][0] for code in names] == [1, 2, 5]
+    entries = ElementTree.parse(project.output / "maps/a.qml").iter("paletteEntry")
+    assert [(e.get("value"), e.get("label"), e.get("color")) for e in entries] == [
+        (str(code), name, f"#0{code}0000") for code, name in names.items()
+    ]
+    page = (project.output / "report.html").read_text("utf-8")
+    assert "<b>x" not in page and names[1] in html.unescape(page)
+
+
+def test_nothing_describes_an_earlier_map(project):
+    path = project.run().output / "maps/a.tif"
+    (project.output / "maps/a.tif.ovr").write_bytes(path.read_bytes())
+    (project.output / "maps/gone.tif").write_bytes(path.read_bytes())
+    project.train_on("mask.tif", ignore=3)
+    with rasterio.open(project.run().output / "maps/a.tif") as file:
+        assert list(category_names(file)) == [1, 2] and not file.overviews(1)
+    assert "not from this run: gone.tif" in project.notes
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:4326", Affine(1e-4, 0, 15, 0, -1e-4, 60)),
+        ("EPSG:4326", Affine(1, 0, 160, 0, -1, 80)),
+        ("EPSG:2264", Affine(30, 0, 2e6, 0, -30, 7e5)),
+        ("EPSG:3857", Affine(5000, 0, 1e6, 0, -5000, 9e6)),
+        ("EPSG:3413", Affine(1000, 0, -5500, 0, -1000, 16_000)),
+    ],
+    ids=["degrees", "across the antimeridian", "feet", "web mercator", "round the pole"],
+)
+def test_hectares_are_ground_area(project, crs, transform):
+    project.target(image(), profile={"crs": crs, "transform": transform})
+    down, across = np.linspace(0, 32, 400), np.linspace(0, 11, 400)
+    outline = (
+        np.r_[across, 0 * down + 11, across[::-1], 0 * down],
+        np.r_[0 * across, down, 0 * across + 32, down[::-1]],
+    )
+    degrees = pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform(
+        *(transform @ outline)
+    )
+    expected = abs(pyproj.Geod(ellps="WGS84").polygon_area_perimeter(*degrees)[0]) / 1e4
+    assert project.run().summary["maps"]["b"]["hectares"]["1"] == pytest.approx(expected, rel=3e-4)
+
+
+def test_a_failed_write_keeps_the_earlier_map(project):
+    project.target(image(np.random.default_rng(0).integers(1, 4, (900, 900))))
+    folder = project.run().output / "maps"
+    earlier = {path: path.read_bytes() for path in folder.iterdir()}
+    command = [
+        sys.executable,
+        "-m",
+        "svmap.cli",
+        "classify",
+        "out/model.npz",
+        "b.tif",
+        "-o",
+        folder,
+    ]
+    result = subprocess.run(
+        command,
+        cwd=project.folder,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000)),
+    )
+    assert result.returncode == 1 and "Check the free space" in result.stderr.splitlines()[-1]
+    assert {path: path.read_bytes() for path in folder.iterdir()} == earlier
+
+
+def test_svmap_classify_finishes_the_good_scenes_and_spares_its_inputs(project):
+    project.run()
+    project.raster("few.tif", image()[:2], ("blue", "green"))
+    arguments = "classify", "out/model.npz", "few.tif", "a.tif", "missing.tif", "--output"
+    result = svmap(*arguments, "new", cwd=project.folder)
+    assert result.returncode == 1 and "lacks the band red, nir" in result.stderr
+    assert "No map for 'missing'" in result.stderr and "Traceback" not in result.stderr
+    np.testing.assert_array_equal(read_map(project.folder / "new/a.tif"), TRUTH)
+    assert "would replace a scene" in svmap(*arguments, ".", cwd=project.folder).stderr
+
+
+def test_a_model_in_format_1_makes_the_same_map(tmp_path):
+    result = svmap(
+        "classify", DATA / "format1/model.npz", DATA / "format1/scene.tif", "-o", tmp_path
+    )
+    assert result.returncode == 0, result.stderr
+    with (
+        rasterio.open(tmp_path / "scene.tif") as file,
+        rasterio.open(DATA / "format1/map.tif") as expected,
+    ):
+        np.testing.assert_array_equal(file.read(), expected.read())
+        assert file.colormap(1) == expected.colormap(1)
+        assert category_names(file) == {1: "forest", 2: "crop", 5: "water"}
+
+
+def test_damaged_and_newer_models_are_refused(tmp_path):
+    whole, path = (DATA / "format1/model.npz").read_bytes(), tmp_path / "model.npz"
+    for damaged in (b"", whole[:100], whole[:-30], whole[:900] + bytes(50) + whole[950:]):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="not a whole svmap model"):
+            load_model(path)
+
+    arrays = dict(np.load(DATA / "format1/model.npz"))
+    newer = json.dumps(json.loads(arrays["header"].tobytes()) | {"format": 99}).encode()
+    for change, words in [
+        ({"header": np.frombuffer(newer, np.uint8)}, r"format 99.*Upgrade"),
+        ({"vectors": arrays["vectors"][1:]}, "not a whole"),
+        ({"weights": arrays["weights"].astype(object)}, "not a whole"),
+    ]:
+        np.savez(path, **arrays | change)
+        with pytest.raises(InputError, match=words):
+            load_model(path)

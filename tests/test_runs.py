@@ -1,0 +1,210 @@
+"""Whole runs through Snakemake: what reruns, what a failure leaves, and the last words."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from project import ROOT, TRUTH, Project, image, mask, point, snakemake, squares, svmap
+
+ALL = {"sample", "check", "tune", "train", "classify", "assess", "report"}
+
+
+def logs(project):
+    return {log.stem: log.stat().st_mtime_ns for log in project.output.glob("logs/*.log")}
+
+
+def rerun(project, *arguments, **changes):
+    """The stages that ran."""
+    before = logs(project)
+    result = svmap("run", project.save(**changes), *arguments)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.splitlines()[-1].startswith("Report")
+    return {
+        name.split("-")[0] for name, moment in logs(project).items() if before.get(name) != moment
+    }
+
+
+def results(project):
+    files = (path for path in project.output.rglob("*") if path.is_file())
+    return {p: p.read_bytes() for p in files if not {".svmap", ".snakemake", "logs"} & set(p.parts)}
+
+
+def test_a_changed_setting_reruns_only_its_stages(project):
+    assert rerun(project) == ALL
+    assert rerun(project) == set()
+    assert rerun(project, "--cores", 1, compute={"tile": 8}) == set()
+    assert rerun(project, model={"C": 5, "gamma": 0.5}) == ALL - {"sample", "check"}
+    assert project.summary["model"]["params"]["C"] == 5
+
+    project.vector("test.gpkg", [(point(0, 0), 1), (point(0, 31), 2)])
+    test = [{"scene": "a", "labels": "test.gpkg"}]
+    assert rerun(project, test=test) == {"check", "assess", "report"}
+    assert project.summary["test"]["accuracy"] == 0.5
+
+    assert rerun(project, classes={1: {"color": "#123456"}}) == ALL - {"sample", "check", "tune"}
+    assert project.classes("color")[0] == "#123456"
+    test[0]["ignore"] = 2
+    assert rerun(project, model={"C": 6, "gamma": 0.5}) == ALL - {"sample"}
+    assert rerun(project, sampling={"total": 100}) == ALL
+    assert sum(project.classes("training_pixels")) == 100
+
+
+def test_nothing_is_stale_without_snakemakes_own_records(project):
+    project.train_on(project.vector("fields.shp", squares()))
+    project.vector("swapped.shp", squares((3, 2, 1)))
+    rerun(project)
+    shutil.rmtree(project.output / ".snakemake")
+    assert rerun(project) == set()
+
+    # Only the .dbf changes, to a file of the same size and date.
+    table = project.folder / "fields.dbf"
+    dated = table.stat().st_mtime_ns
+    shutil.copyfile(project.folder / "swapped.dbf", table)
+    os.utime(table, ns=(dated, dated))
+    shutil.rmtree(project.output / ".snakemake")
+    assert rerun(project) == ALL
+    np.testing.assert_array_equal(project.map(), 4 - TRUTH)
+
+
+def test_a_batch_redoes_only_the_maps_that_need_it(project):
+    for name in "xy":
+        project.raster(f"batch/{name}.tif", image(seed=1))
+    project.config["scenes"]["batch"] = {"glob": "batch/*.tif"}
+    rerun(project)
+    made = {path.name: path.stat().st_mtime_ns for path in project.output.glob("maps/*.tif")}
+
+    (project.output / "maps/x.tif").unlink()
+    assert rerun(project) == {"classify", "assess", "report"}
+    project.raster("batch/z.tif", image(TRUTH[:, ::-1]))
+    assert rerun(project) == {"classify", "assess", "report"}
+    now = {path.name: path.stat().st_mtime_ns for path in project.output.glob("maps/*.tif")}
+    assert {name for name in now if now[name] != made.get(name)} == {"x.tif", "z.tif"}
+    np.testing.assert_array_equal(project.map("z"), TRUTH[:, ::-1])
+
+    assert rerun(project, "--", "--forcerun", "classify") == {"classify", "assess", "report"}
+    assert (project.output / "maps/y.tif").stat().st_mtime_ns != now["y.tif"]
+
+
+def test_one_bad_scene_costs_only_its_own_map(project):
+    whole = project.raster("batch/cut.tif", image(np.tile(TRUTH, (8, 8)))).read_bytes()
+    (project.folder / "batch/cut.tif").write_bytes(whole[: len(whole) // 2])
+    project.raster("batch/good.tif", image())
+    project.config["scenes"]["batch"] = {"glob": "batch/*.tif"}
+    for _ in range(2):
+        result = svmap("run", project.save())
+        assert result.returncode == 1
+        assert "No map for 'cut'" in result.stderr.splitlines()[-1]
+    assert sorted(path.name for path in project.output.glob("maps/*.tif")) == ["a.tif", "good.tif"]
+    assert list(project.summary["failed"]) == ["cut"]
+
+    (project.folder / "batch/cut.tif").write_bytes(whole)
+    assert rerun(project) == {"classify", "assess", "report"}
+    np.testing.assert_array_equal(project.map("cut"), np.tile(TRUTH, (8, 8)))
+
+
+def test_bad_input_is_named_last_and_harms_no_result(project):
+    rerun(project)
+    earlier = results(project)
+    project.raster("one.tif", mask((1, 1, 1)))
+    project.vector("test.gpkg", [(point(0, 0), 1)])
+    good = dict(project.config)
+    for change, words in [
+        ({"training": [{"scene": "a", "labels": "one.tif"}]}, "1 class"),
+        (
+            {"test": [{"scene": "a", "labels": "test.gpkg", "field": "x"}], "model": {"C": 2}},
+            "no field 'x'",
+        ),
+        ({"samplng": {"total": 5}}, "Did you mean 'sampling'?"),
+    ]:
+        project.config = good | change
+        for result in (
+            svmap("run", project.save()),
+            snakemake("-c1", "--configfile", project.save()),
+        ):
+            assert result.returncode == 1
+            assert words in result.stderr.splitlines()[-1]
+            assert "Traceback" not in result.stderr
+        assert results(project) == earlier
+
+
+def test_the_root_snakefile_runs_a_project_in_an_awkward_folder(tmp_path):
+    project = Project(tmp_path / "it's my données (v2) {x} [1]")
+    project.raster("in/S2A_T33.v1.tif", image())
+    project.config["scenes"]["more"] = {"glob": "in/*.tif"}
+    result = snakemake("--cores", "all", "--configfile", project.save())
+    assert result.returncode == 0, result.stderr
+    assert list(project.summary["maps"]) == ["a", "S2A_T33.v1"]  # Nothing of the demo.
+    assert project.summary["test"] is None
+    np.testing.assert_array_equal(project.map("S2A_T33.v1"), TRUTH)
+    assert rerun(project) == set()  # The other command, from another folder.
+
+
+def test_a_saved_model_and_back(project):
+    rerun(project)
+    shutil.copyfile(project.output / "model.npz", project.folder / "saved.npz")
+    trained = dict(project.config)
+    project.raster("mask.tif", mask((3, 2, 1)))
+    rerun(project)
+
+    project.config = {"output": "out", "scenes": {"a": "a.tif"}, "model": {"file": "saved.npz"}}
+    assert rerun(project) == {"check", "adopt", "classify", "assess", "report"}
+    np.testing.assert_array_equal(project.map(), TRUTH)
+
+    project.config = trained
+    shutil.rmtree(project.output / ".snakemake")
+    assert "train" in rerun(project)
+    np.testing.assert_array_equal(project.map(), 4 - TRUTH)
+
+
+@contextlib.contextmanager
+def paused_in(project, log):
+    """A run that has been frozen once that stage began."""
+    command = [sys.executable, "-m", "svmap.cli", "run", project.save()]
+    with subprocess.Popen(
+        command, start_new_session=True, stderr=subprocess.PIPE, text=True
+    ) as run:
+        while not (project.output / "logs" / log).exists():
+            assert run.poll() is None
+            time.sleep(0.01)
+        os.killpg(run.pid, signal.SIGSTOP)
+        try:
+            yield run
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(run.pid, signal.SIGKILL)
+
+
+def test_a_second_run_is_refused_and_a_killed_one_resumes(project):
+    with paused_in(project, "classify-small.log"):
+        assert "Another run is writing" in svmap("run", project.save()).stderr
+    (project.output / "maps").mkdir(exist_ok=True)
+    (project.output / "maps/.svmap-0.partial").touch()
+    assert rerun(project) == {"classify", "assess", "report"}
+    np.testing.assert_array_equal(project.map(), TRUTH)
+    assert sorted(p.name for p in (project.output / "maps").iterdir()) == [
+        "a.qml",
+        "a.tif",
+        "a.tif.aux.xml",
+    ]
+
+
+def test_ctrl_c_leaves_no_traceback_and_resumes(project):
+    with paused_in(project, "tune.log") as run:
+        os.killpg(run.pid, signal.SIGINT)
+        os.killpg(run.pid, signal.SIGCONT)
+        assert "Traceback" not in run.communicate(timeout=60)[1]
+        assert run.returncode != 0
+    assert rerun(project) == ALL - {"sample", "check"}
+
+
+@pytest.mark.parametrize("module", ["svmap", "svmap.cli"])
+def test_importing_loads_nothing_heavy(module):
+    code = f"import sys, {module}; print({{'numpy', 'sklearn', 'numba'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "set()\n"
