@@ -1,5 +1,10 @@
 """The predictor gives SVC.predict's labels."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -64,6 +69,35 @@ def test_large_models_next_to_their_boundaries(C, gamma):
         [near_boundaries(svc, X[:200], X[200:400], 22), rng.normal(0, 0.5, (20_000, 5))]
     )
     assert assert_same_labels(svc, samples).mean() > 0.85
+
+
+@pytest.mark.parametrize(("classes", "features"), [(9, 3), (20, 40), (40, 8)])
+@pytest.mark.parametrize(("C", "gamma"), [(4, 0.25), (2**13, 2**-7)])
+def test_guessed_classes_are_proven(classes, features, C, gamma):
+    rng = np.random.default_rng(classes)
+    y = np.arange(800) % classes
+    X = (rng.normal(0, 0.5, (classes, features))[y] + rng.normal(0, 0.4, (800, features))) / (
+        features / 3
+    ) ** 0.5
+    svc = SVC(C=C, gamma=gamma, decision_function_shape="ovo").fit(X, y)
+    assert Predictor(from_sklearn(svc))._has_duels.any()
+    samples = np.vstack(
+        [near_boundaries(svc, X[:100], X[101:201], 25), rng.normal(0, 0.4, (4000, features))]
+    )
+    assert assert_same_labels(svc, samples).mean() > 0.9
+
+
+def test_a_cpu_without_avx_or_fma_gives_the_same_answers(tmp_path):
+    plain = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    chosen = "guessed and 9-3 or exp2 or tied or any_cv and number"
+    files = __file__, Path(__file__).with_name("test_search.py")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
+    result = subprocess.run(command, env=os.environ | plain, capture_output=True, text=True)
+    assert "7 passed" in result.stdout, result.stdout
 
 
 def test_tied_votes_go_to_the_lowest_class():

@@ -9,11 +9,11 @@ from svmap.imagery.features import Recipe, Scaling
 from svmap.imagery.scene import Pixels
 from svmap.labels.legend import Legend
 from svmap.model.record import Training
-from svmap.predict.predictor import Predictor
+from svmap.predict.predictor import CHUNK, Predictor
 from svmap.predict.svm import SVM
 
 NO_CLASS = -1
-_CHUNK_VALUES = 1 << 19  # Features exist only for this many values at a time, which fit the cache.
+_CHUNK_VALUES = 1 << 22  # Features exist only for this many values at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Model:
     def predict(self, pixels: Pixels, at: np.ndarray) -> np.ndarray:
         """Positions in the legend for ascending flat positions of valid pixels."""
         classes = np.empty(len(at), np.int16)
-        step = max(1, _CHUNK_VALUES // len(self.scaling.centre))
+        step = min(CHUNK, _CHUNK_VALUES // len(self.scaling.centre))
         for start in range(0, len(at), step):
             part = at[start : start + step]
             unbroken = part[-1] - part[0] == len(part) - 1

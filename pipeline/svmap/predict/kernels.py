@@ -4,13 +4,15 @@ Beside each decision value it keeps a bound on that value's rounding error, and 
 only where no error within the bounds could change the vote.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import uintp
 
-from svmap.predict.layout import BUNDLE, Layout
+from svmap.predict.layout import BUNDLE, GROUP_SIZE, Layout
 from svmap.predict.simd import (
+    VECTOR_BYTES,
+    aligned,
     exp2,
     fma,
     if_greater,
@@ -24,61 +26,100 @@ from svmap.predict.simd import (
     store,
 )
 
-UNDECIDED = -1
+
+class Scratch(NamedTuple):
+    """Space for one block of pixels, with a vector in each row."""
+
+    block: np.ndarray  # a row for each feature
+    centred: np.ndarray  # likewise
+    buffer: np.ndarray  # a row for each member of a group
+    sums: np.ndarray  # two rows for each pair: the decision value and the bound on its error
+    votes: np.ndarray  # three rows for each class: fewest votes, most votes, and worst duel
+
+
+def scratch(features: int, classes: int, dtype: Any) -> Scratch:
+    lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
+    heights = features, features, GROUP_SIZE, classes * (classes - 1), 3 * classes
+    return Scratch(*(aligned((height, lanes), dtype) for height in heights))
 
 
 @kernel
-def pack(
-    samples: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float, blocks: np.ndarray
-) -> None:
-    """Copy `rows` of (n, features) samples into (blocks, features, lanes), in kernel space."""
-    lanes = blocks.shape[2]
-    for first in range(0, len(rows), lanes):
-        block = uintp(first // lanes)
-        for feature in range(len(origin)):
-            shift = origin[feature]
-            for lane in range(min(lanes, len(rows) - first)):
-                row = uintp(rows[uintp(first + lane)])
-                blocks[block, feature, lane] = (samples[row, feature] - shift) * scale
-
-
-@kernel
-def classify_blocks(
-    blocks: np.ndarray,
+def classify(
+    samples: np.ndarray,
+    rows: np.ndarray,
+    space: tuple[np.ndarray, float],
     layout: Layout,
-    centred: np.ndarray,
-    buffer: np.ndarray,
-    sums: np.ndarray,
-    votes: np.ndarray,
+    work: Scratch,
     labels: np.ndarray,
 ) -> None:
-    """Write each packed pixel's class, or UNDECIDED, to the flat float array `labels`.
+    """Set labels[rows] for those rows of (n, features) samples.
 
-    The arrays between are scratch space, a vector to a row: `centred` for each feature, `buffer`
-    for each member of a group, `sums` two for each pair and `votes` two for each class.
+    Where no class is proven, the label is ~c, a negative number, for the most promising class c.
     """
-    lanes = lanes_of(blocks)
-    for block in range(len(blocks)):
+    lanes, sums = lanes_of(work.block), work.sums
+    for start in range(0, len(rows), lanes):
+        these = rows[start : start + lanes]
+        _pack(samples, these, space, work.block)
         for pair in range(len(layout.intercepts)):
             store(sums, 2 * pair * lanes, layout.intercepts[pair])
             store(sums, (2 * pair + 1) * lanes, layout.base_error[pair])
         for group in range(len(layout.centres)):
-            squared = _centre(blocks, block, layout.centres, group, centred)
+            squared = _centre(work.block, layout.centres, group, work.centred)
             first, last = layout.bundle_start[group], layout.bundle_start[group + 1]
-            _kernel_values(centred, squared, layout.bundles, first, last, buffer)
-            _add_runs(buffer, _exponent_error(squared, layout, group), layout, group, sums)
-        store(labels, block * lanes, _certain_winner(sums, layout.pairs, votes))
+            _kernel_values(work.centred, squared, layout.bundles, first, last, work.buffer)
+            _add_runs(work.buffer, _exponent_error(squared, layout, group), layout, group, sums)
+        _count_votes(sums, layout.pairs, work.votes)
+        _unpack(_verdict(work.votes), these, work.buffer, labels)
 
 
 @kernel
-def _centre(
-    blocks: np.ndarray, block: int, centres: np.ndarray, group: int, centred: np.ndarray
-) -> Any:
+def best_scores(
+    samples: np.ndarray,
+    space: tuple[np.ndarray, float],
+    weights: np.ndarray,
+    rows: np.ndarray,
+    work: Scratch,
+    labels: np.ndarray,
+) -> None:
+    """Set labels[rows] to ~c for the highest linear score. `weights` is (classes, 1 + features)."""
+    lanes = lanes_of(work.block)
+    for start in range(0, len(rows), lanes):
+        these = rows[start : start + lanes]
+        _pack(samples, these, space, work.block)
+        best, winner = spread(work.block, -np.inf), spread(work.block, -1.0)
+        for label in range(len(weights)):
+            score = spread(work.block, weights[label, 0])
+            for feature in range(len(work.block)):
+                score = fma(load(work.block, feature * lanes), weights[label, feature + 1], score)
+            winner = if_greater(score, best, ~label, winner)
+            best = maximum(score, best)
+        _unpack(winner, these, work.buffer, labels)
+
+
+@kernel
+def _pack(
+    samples: np.ndarray, rows: np.ndarray, space: tuple[np.ndarray, float], block: np.ndarray
+) -> None:
+    origin, scale = space
+    for feature in range(len(origin)):
+        shift = origin[feature]
+        for lane in range(len(rows)):
+            block[feature, lane] = (samples[uintp(rows[lane]), feature] - shift) * scale
+
+
+@kernel
+def _unpack(values: Any, rows: np.ndarray, buffer: np.ndarray, labels: np.ndarray) -> None:
+    store(buffer, 0, values)
+    for lane in range(len(rows)):
+        labels[uintp(rows[lane])] = buffer[0, lane]
+
+
+@kernel
+def _centre(block: np.ndarray, centres: np.ndarray, group: int, centred: np.ndarray) -> Any:
     """Measure the pixels from a group's centre, and return their squared distances to it."""
-    lanes, features = lanes_of(blocks), centres.shape[1]
-    squared = spread(blocks, 0.0)
-    for feature in range(features):
-        offset = load(blocks, (block * features + feature) * lanes) - centres[uintp(group), feature]
+    lanes, squared = lanes_of(block), spread(block, 0.0)
+    for feature in range(len(block)):
+        offset = load(block, feature * lanes) - centres[uintp(group), feature]
         store(centred, feature * lanes, offset)
         squared = fma(offset, offset, squared)
     return squared
@@ -143,33 +184,46 @@ def _add_runs(buffer: np.ndarray, error: Any, layout: Layout, group: int, sums: 
 
 
 @kernel
-def _certain_winner(sums: np.ndarray, pairs: np.ndarray, votes: np.ndarray) -> Any:
-    """The class whose fewest possible votes beat every other's most, else UNDECIDED.
+def _count_votes(sums: np.ndarray, pairs: np.ndarray, votes: np.ndarray) -> None:
+    """A pair that is too close to call, or is not in `pairs`, may go either way.
 
     A vote counts M, and class c starts from M - 1 - c, which settles ties as LIBSVM does.
     """
-    lanes, classes = lanes_of(sums), len(votes) // 2
-    most = classes * lanes
+    lanes, classes = lanes_of(sums), len(votes) // 3
+    most, worst = classes * lanes, 2 * classes * lanes
     for label in range(classes):
         store(votes, label * lanes, classes - 1 - label)
         store(votes, most + label * lanes, classes * classes - 1 - label)
+        store(votes, worst + label * lanes, np.inf)
     for pair in range(len(pairs)):
         value, bound = load(sums, 2 * pair * lanes), load(sums, (2 * pair + 1) * lanes)
-        first, second = pairs[pair, 0] * lanes, pairs[pair, 1] * lanes
         won = if_greater(value, bound, classes, 0.0)
         lost = if_greater(0.0 - value, bound, classes, 0.0)
-        store(votes, first, load(votes, first) + won)
-        store(votes, second, load(votes, second) + lost)
-        store(votes, most + first, load(votes, most + first) - lost)
-        store(votes, most + second, load(votes, most + second) - won)
+        _tally(votes, pairs[pair, 0] * lanes, most, worst, won, lost, value)
+        _tally(votes, pairs[pair, 1] * lanes, most, worst, lost, won, 0.0 - value)
 
-    best = winner = spread(sums, -1.0)
+
+@kernel
+def _tally(
+    votes: np.ndarray, at: int, most: int, worst: int, won: Any, lost: Any, lead: Any
+) -> None:
+    store(votes, at, load(votes, at) + won)
+    store(votes, most + at, load(votes, most + at) - lost)
+    so_far = load(votes, worst + at)
+    store(votes, worst + at, if_greater(so_far, lead, lead, so_far))
+
+
+@kernel
+def _verdict(votes: np.ndarray) -> Any:
+    """The class whose fewest votes beat every other's most. Else ~c, for the best worst duel."""
+    lanes, classes = lanes_of(votes), len(votes) // 3
+    best = winner = rival = hopeful = spread(votes, -1.0)
+    best_duel = spread(votes, -np.inf)
     for label in range(classes):
-        fewest = load(votes, label * lanes)
-        winner = if_greater(fewest, best, label, winner)
-        best = maximum(fewest, best)
-    rival = spread(sums, -1.0)
+        fewest, duel = load(votes, label * lanes), load(votes, (2 * classes + label) * lanes)
+        winner, best = if_greater(fewest, best, label, winner), maximum(fewest, best)
+        hopeful, best_duel = if_greater(duel, best_duel, ~label, hopeful), maximum(duel, best_duel)
     for label in range(classes):
-        others = if_greater(magnitude(winner - label), 0.0, load(votes, most + label * lanes), -1.0)
-        rival = maximum(others, rival)
-    return if_greater(best, rival, winner, UNDECIDED)
+        most = load(votes, (classes + label) * lanes)
+        rival = maximum(if_greater(magnitude(winner - label), 0.0, most, -1.0), rival)
+    return if_greater(best, rival, winner, hopeful)

@@ -43,44 +43,42 @@ class Layout(NamedTuple):
     roundoff: float
 
 
-def kernel_space(svm: SVM) -> tuple[np.ndarray, float]:
-    """(origin, scale): in (x - origin)·scale the kernel is 2**-distance²."""
-    return svm.vectors.mean(axis=0), float(np.sqrt(svm.gamma * np.log2(np.e)))
-
-
 @np.errstate(over="ignore", invalid="ignore")  # What overflows here fails the bound later.
-def lay_out(svm: SVM, dtype: Any) -> Layout:
+def lay_out(svm: SVM, dtype: Any, champion: int | None = None) -> Layout:
+    """Of all the pairs, or only of a champion's duels, which need fewer vectors."""
+    chosen = np.arange(len(svm.pairs)) if champion is None else svm.pairs_of(champion)
     itemsize = np.dtype(dtype).itemsize
     # Half an ulp, and a little more for second-order terms. In float64, moving to kernel space
     # rounds as much as the kernel itself does.
     roundoff = float(np.finfo(dtype).eps) * (0.51 if itemsize == 4 else 2.0)
-    origin, scale = kernel_space(svm)
-    points = (svm.vectors - origin) * scale
+    points = svm.points
 
     centres, radii, bundles, run_counts, run_pairs, slots, weights = [], [], [], [], [], [], []
     for label in range(svm.n_classes):
-        pairs = svm.pairs_of(label)
-        for members in _compact_groups(points, svm.members(label)):
+        rows_in_play, in_play = involved(svm, label, champion)
+        pairs = np.searchsorted(chosen, svm.pairs_of(label))
+        for members in _compact_groups(points, in_play):
             centres.append(points[members].mean(axis=0).astype(dtype))
             local = points[members] - centres[-1]
             radii.append(np.linalg.norm(local, axis=1).max())
             bundles.append(_bundle(local))
-            rows = np.flatnonzero(svm.weights[:, members].any(axis=1))
+            rows = rows_in_play[svm.weights[np.ix_(rows_in_play, members)].any(axis=1)]
             run_counts.append(len(rows))
             for row in rows:
                 weight = svm.weights[row, members]
                 (used,) = weight.nonzero()
-                padding = [0] * (len(used) % 2)
+                run = np.zeros((2, len(used) + len(used) % 2))
+                run[:, : len(used)] = used, weight[used]
                 run_pairs.append(pairs[row])
-                slots.append(np.r_[used, padding])
-                weights.append(np.r_[weight[used], padding])
+                slots.append(run[0])
+                weights.append(run[1])
 
-    n_pairs = len(svm.pairs)
+    n_pairs, intercepts = len(chosen), svm.intercepts[chosen]
     lengths = np.array([len(run) for run in slots])
     additions = np.bincount(run_pairs, minlength=n_pairs) + 2
     mass = np.bincount(run_pairs, [np.abs(run).sum() for run in weights], n_pairs)
     run_error = EXP2_ERROR[itemsize] + roundoff * (lengths / 2 + 1 + additions[run_pairs])
-    base_error = roundoff * additions * np.abs(svm.intercepts)
+    base_error = roundoff * additions * np.abs(intercepts)
     base_error += (mass + 1) * 2.0 ** (EXP2_FLOOR[itemsize] + 2)
     return Layout(
         centres=np.array(centres),
@@ -94,11 +92,19 @@ def lay_out(svm: SVM, dtype: Any) -> Layout:
         term_start=_starts(lengths),
         term_slot=(np.concatenate(slots) * (VECTOR_BYTES // itemsize)).astype(np.uint16),
         term_weight=np.concatenate(weights).astype(dtype),
-        pairs=svm.pairs,
-        intercepts=svm.intercepts.astype(dtype),
+        pairs=svm.pairs[chosen],
+        intercepts=intercepts.astype(dtype),
         base_error=base_error.astype(dtype),
         roundoff=roundoff,
     )
+
+
+def involved(svm: SVM, label: int, champion: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `weights` and the vectors with which a class takes part in a champion's duels."""
+    rows, members = np.arange(svm.n_classes - 1), svm.members(label)
+    if champion is not None and champion != label:
+        rows = rows[[champion - (champion > label)]]
+    return rows, members[svm.weights[np.ix_(rows, members)].any(axis=0)]
 
 
 def _compact_groups(points: np.ndarray, members: np.ndarray) -> Iterator[np.ndarray]:

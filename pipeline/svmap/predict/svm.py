@@ -31,13 +31,23 @@ class SVM:
         """(pairs, 2): the two classes of each pair."""
         return np.column_stack(np.triu_indices(self.n_classes, 1))
 
+    @cached_property
+    def space(self) -> tuple[np.ndarray, float]:
+        """(origin, scale): in (x - origin)·scale, the kernel is 2**-distance²."""
+        return self.vectors.mean(axis=0), float(np.sqrt(self.gamma * np.log2(np.e)))
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The vectors in that space."""
+        return (self.vectors - self.space[0]) * self.space[1]
+
     def members(self, label: int) -> np.ndarray:
         """The rows of `vectors` that belong to a class."""
         return np.arange(self.counts[label]) + self.counts[:label].sum()
 
     def pairs_of(self, label: int) -> np.ndarray:
         """(M - 1,): the pair that each row of `weights` stands for, for vectors of this class."""
-        return np.flatnonzero((self.pairs == label).any(axis=1))
+        return np.flatnonzero((self.pairs[:, 0] == label) | (self.pairs[:, 1] == label))
 
     @np.errstate(over="ignore")
     def decision_values(self, samples: np.ndarray) -> np.ndarray:
