@@ -56,10 +56,10 @@ def run(
         args.insert(given[-1] + 1, named)
     else:
         args += ["--config", named] if args else ["--quiet", "all", "--config", named]
-    snakefile = Path(__file__).parent / "workflow" / "Snakefile"
-    snakemake.cli.main(
-        ["--cores", str(cores or _all_cores()), "--snakefile", str(snakefile), *args]
-    )
+    # This machine's cores are no limit for a cluster's jobs, and a profile has its own say.
+    if cores or not any(arg.startswith(("-e", "--executor", "--profile")) for arg in args):
+        args = ["--cores", str(cores or _all_cores()), *args]
+    snakemake.cli.main(["--snakefile", str(Path(__file__).parent / "workflow/Snakefile"), *args])
 
 
 @app.command()

@@ -20,8 +20,7 @@ from svmap.model.model import Model
 
 Write = Callable[[Window, np.ndarray], None]
 
-_BLOCK = 512
-_GDAL = {"GDAL_CACHEMAX": 128 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+_GDAL = {"GDAL_CACHEMAX": 32 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
 
 
 def write_map(
@@ -40,7 +39,7 @@ def write_map(
                 driver="COG",
                 compress="deflate",
                 level=1,  # A third of the default level's time.
-                blocksize=_BLOCK,
+                blocksize=_block(grid),
                 overview_resampling="mode",
                 bigtiff="if_safer",
                 num_threads=threads,
@@ -56,6 +55,11 @@ def write_map(
     return census
 
 
+def _block(grid: Grid) -> int:
+    """A small map would spend most of its time on the padding of a large block."""
+    return next((side for side in (128, 256) if max(grid.shape) <= side), 512)
+
+
 def _write_tiles(
     path: Path, grid: Grid, model: Model, produce: Callable[[Write], None]
 ) -> np.ndarray:
@@ -67,7 +71,7 @@ def _write_tiles(
         counts[:] += count_values(codes)
 
     values = {"count": 1, "dtype": model.codes.dtype, "nodata": model.nodata}
-    layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK}
+    layout = {"tiled": True, "blockxsize": _block(grid), "blockysize": _block(grid)}
     with rasterio.open(path, "w", driver="GTiff", **grid.profile(), **values, **layout) as dataset:
         dataset.write_colormap(1, {entry.code: styles.rgb(entry) for entry in model.legend.classes})
         dataset.set_band_description(1, "class")

@@ -4,9 +4,11 @@ Results come back to the calling thread one at a time, and only a few are ever w
 thread writes the map, which is what makes every scheduler safe.
 """
 
+import contextlib
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -74,24 +76,33 @@ class Cluster:
     def each(
         self, work: Callable[[Any, Any], Any], items: Sequence[Any], consume: Callable[[Any], None]
     ) -> None:
-        from distributed import as_completed
+        from distributed import KilledWorker, as_completed
 
         client = self._client
         waiting = (client.submit(work, self._shared, item, pure=False) for item in items)
-        running = as_completed(itertools.islice(waiting, 4 + 2 * sum(client.nthreads().values())))
-        for future in running:
-            running.update(itertools.islice(waiting, 1))
-            consume(future.result())
-            future.release()
+        try:
+            first = itertools.islice(waiting, 4 + 2 * sum(client.nthreads().values()))
+            running = as_completed(first, loop=client.loop)
+            for future in running:
+                running.update(itertools.islice(waiting, 1))
+                consume(future.result())
+                future.release()
+        except (KilledWorker, CancelledError, ImportError) as error:
+            raise InputError(
+                f"The dask cluster could not do the work ({type(error).__name__}). Check that the "
+                "scheduler is up, and that the workers have this svmap and enough memory."
+            ) from None
 
 
-@contextmanager
+@contextlib.contextmanager
 def started(shared: Any, threads: int, address: str | None) -> Iterator[Scheduler]:
     """A scheduler whose tasks all get `shared`, which travels to each worker once."""
     if address is None:
         yield Threads(shared, threads)
         return
-    with connect(address) as client:
+    with contextlib.closing(connect(address)) as client:
+        if not client.nthreads():
+            print(f"Waiting for a worker to join {address}.", file=sys.stderr)
         yield Cluster(client, shared)
 
 

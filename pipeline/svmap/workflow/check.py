@@ -1,4 +1,4 @@
-"""Stage: refuse bad test labels or a bad saved model, before the long work."""
+"""Stage: refuse bad test labels, a bad saved model or a silent scheduler, before the long work."""
 
 from svmap.errors import InputError
 from svmap.files import write_text
@@ -9,6 +9,10 @@ from svmap.workflow.settings import Test
 
 def run(job: Job) -> None:
     settings = Test.read(job.settings)
+    if address := job.compute.scheduler:
+        from svmap.maps.schedule import connect
+
+        connect(address).close()
     if settings.test or settings.model_file:
         _check(settings, job)
     write_text(layout.CHECKED, "")

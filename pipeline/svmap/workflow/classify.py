@@ -2,7 +2,6 @@
 
 import logging
 
-from svmap.config.schema import ComputeSettings
 from svmap.files import write_text
 from svmap.maps import mapping
 from svmap.model.file import load_model
@@ -28,6 +27,7 @@ def run(job: Job) -> None:
         logging.getLogger("svmap").info("%s: %s", done.name, outcome)
         receipts.write(done.name, orders[done.name], outcome)
 
-    compute = ComputeSettings.model_validate_json(layout.COMPUTE.read_bytes())
-    mapping.make_maps(load_model(layout.MODEL), stale, compute, job.threads, finished, job.watch)
+    mapping.make_maps(
+        load_model(layout.MODEL), stale, job.compute, job.threads, finished, job.watch
+    )
     write_text(layout.BATCHES / job.settings.stem, "")

@@ -19,6 +19,7 @@ from svmap.workflow.plan import Plan
 # `svmap run` passes the config's path under this key, percent-encoded. Unlike --configfile, that
 # keeps the file away from Snakemake's own YAML reader, whose errors and templating are not ours.
 CONFIG_KEY = "svmap_config"
+_CLUSTER_THREADS = 8
 
 
 class Run:
@@ -36,6 +37,12 @@ class Run:
         except OSError as error:
             sys.exit(describe_os_error(error))
         self.batches = [job for job in self._jobs if self._orders(job)]
+
+    def threads(self, wildcards: Any) -> int:
+        """For a rule that can use many. The executor is not yet known while rules are defined."""
+        workflow = self._workflow
+        local = workflow.is_main_process and workflow.local_exec
+        return (workflow.resource_settings.cores or 1) if local else _CLUSTER_THREADS
 
     def on_start(self) -> None:
         self._started = True
