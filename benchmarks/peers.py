@@ -1,0 +1,77 @@
+"""The other programs. Each function gives None where its peer is not installed."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+
+import numpy as np
+
+from harness import measure
+
+
+def sklearn_predict(svc, cores):
+    """SVC.predict has one thread but frees the GIL, so it is given every core."""
+
+    def predict(X):
+        with ThreadPoolExecutor(cores) as pool:
+            return np.concatenate(list(pool.map(svc.predict, np.array_split(X, cores))))
+
+    return predict
+
+
+def intelex_svc(cores, **params):
+    if not find_spec("sklearnex"):
+        return None
+    from sklearnex.svm import SVC
+
+    return SVC(n_jobs=cores, **params)
+
+
+def onnx_predict(svc, X, cores):
+    if not (find_spec("onnxruntime") and find_spec("skl2onnx")):
+        return None
+    import onnxruntime
+    from skl2onnx import to_onnx
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = cores, 3
+    session = onnxruntime.InferenceSession(to_onnx(svc, X[:1]).SerializeToString(), options)
+    return lambda X: session.run([session.get_outputs()[0].name], {"X": X})[0]
+
+
+def orfeo_classify(model, scene, output, cores):
+    """Orfeo ToolBox's ImageClassifier with one of svmap's models."""
+    if not shutil.which("otbcli_ImageClassifier"):
+        return None
+    machine, statistics = output.with_suffix(".svm"), output.with_suffix(".xml")
+    machine.write_text(_libsvm_text(model))
+    vectors = {"mean": model.scaling.centre, "stddev": model.scaling.spread}
+    statistics.write_text(
+        '<?xml version="1.0" ?>\n<FeatureStatistics>'
+        + "".join(
+            f'<Statistic name="{name}">'
+            + "".join(f'<StatisticVector value="{value}" />' for value in values)
+            + "</Statistic>"
+            for name, values in vectors.items()
+        )
+        + "</FeatureStatistics>"
+    )
+    files = ["-in", scene, "-model", machine, "-imstat", statistics, "-out", output]
+    return measure(
+        "otbcli_ImageClassifier", *files, ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=str(cores)
+    )
+
+
+def _libsvm_text(model):
+    svm = model.svm
+    lines = [
+        f"svm_type c_svc\nkernel_type rbf\ngamma {svm.gamma}\nnr_class {svm.n_classes}",
+        f"total_sv {len(svm.vectors)}",
+        " ".join(["rho", *map(str, -svm.intercepts)]),
+        " ".join(["label", *(str(entry.code) for entry in model.legend.classes)]),
+        " ".join(["nr_sv", *map(str, svm.counts)]),
+        "SV",
+    ]
+    for weights, vector in zip(svm.weights.T, svm.vectors, strict=True):
+        lines.append(" ".join([*map(str, weights), *(f"{k}:{v}" for k, v in enumerate(vector, 1))]))
+    return "\n".join(lines) + "\n"
