@@ -1,5 +1,7 @@
 """The whole default grid with ten folds, and the final fit, through TunedSVC.fit."""
 
+import contextlib
+import signal
 from functools import partial
 
 import numpy as np
@@ -13,46 +15,36 @@ from svmap import TunedSVC
 from svmap.learn.search import DEFAULT_CS, DEFAULT_GAMMAS
 
 CASES = [("Raleigh", tables.raleigh), ("Statlog", tables.statlog), ("Digits †", tables.digits)]
+GRID = {"C": DEFAULT_CS, "gamma": DEFAULT_GAMMAS}
+CV = StratifiedKFold(10, shuffle=True, random_state=0)
 
 
 def run(cores):
     columns = ["Data", "Samples", "svmap", "scikit-learn", "intelex", "Against scikit-learn"]
-    table = Table(
-        "Search, seconds for 110 cells × 10 folds",
-        [
-            *columns,
-            "Against the fastest",
-            "svmap on 1 core",
-            "Largest score difference",
-            "Winner's shortfall",
-        ],
-    )
-    grid = {"C": DEFAULT_CS, "gamma": DEFAULT_GAMMAS}
-    cv = StratifiedKFold(10, shuffle=True, random_state=0)
+    columns += ["Against the fastest", "svmap on 1 core", "Largest score difference"]
+    table = Table("Search, seconds for 110 cells × 10 folds", [*columns, "Winner's shortfall"])
     for name, load in CASES:
         X, y, _ = load()
-        ours, seconds = timed(partial(TunedSVC(**grid, cv=cv, n_jobs=cores).fit, X, y), 3)
-        _, alone = timed(partial(TunedSVC(**grid, cv=cv, n_jobs=1).fit, X, y), 2)
-        theirs, taken = {}, {}
-        for who, svc in (("scikit-learn", SVC()), ("intelex", peers.intelex_svc(1))):
-            if svc is not None:
-                theirs[who], taken[who] = timed(
-                    partial(GridSearchCV(svc, grid, cv=cv, n_jobs=cores).fit, X, y)
-                )
-        expected = theirs["scikit-learn"].cv_results_["mean_test_score"]
+        ours, seconds = timed(partial(TunedSVC(**GRID, cv=CV, n_jobs=cores).fit, X, y), 3)
+        _, alone = timed(partial(TunedSVC(**GRID, cv=CV, n_jobs=1).fit, X, y), 2)
+        theirs, plain = timed(partial(GridSearchCV(SVC(), GRID, cv=CV, n_jobs=cores).fit, X, y))
+        ratios, intelex = {"scikit-learn": plain / seconds}, "missing"
+        if (svc := peers.intelex_svc(1)) is not None:
+            intelex = f"over {plain:.0f}"
+            with _at_most(plain):  # From then on it cannot be the fastest peer.
+                _, taken = timed(partial(GridSearchCV(svc, GRID, cv=CV, n_jobs=cores).fit, X, y))
+                ratios["intelex"], intelex = taken / seconds, f"{taken:.0f}"
+        table.ratios[f"Search: {name}"] = ratios
+
+        expected = theirs.cv_results_["mean_test_score"]
         difference = np.abs(ours.cv_results_["mean_test_score"] - expected).max()
         shortfall = expected.max() - expected[ours.best_index_]
-        ratios = table.ratios[f"Search: {name}"] = {
-            who: time / seconds for who, time in taken.items()
-        }
         table.add(
             name,
             f"{len(X):,} × {X.shape[1]}",
             f"{seconds:.2f}",
-            *(
-                f"{taken[who]:.0f}" if who in taken else "missing"
-                for who in ("scikit-learn", "intelex")
-            ),
+            f"{plain:.0f}",
+            intelex,
             times(ratios["scikit-learn"]),
             times(min(ratios.values())),
             f"{alone:.2f} ({alone / seconds:.2f}×)",
@@ -60,3 +52,21 @@ def run(cores):
             f"{shortfall:.4f}" + table.require(shortfall <= 0.002),
         )
     return table
+
+
+class _TimeIsUp(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def _at_most(seconds):
+    """joblib ends its workers when the caller is interrupted."""
+
+    def interrupt(*_):
+        raise _TimeIsUp
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    with contextlib.suppress(_TimeIsUp):
+        yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
