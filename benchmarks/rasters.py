@@ -34,14 +34,17 @@ def two_hundred_bands():
     return cube.transpose(2, 0, 1), labels
 
 
-def write(name, source, height, width, layout=TILED, seed=0):
+def write(name, source, height, width, layout=TILED, seed=0, metres=10, noise=True):
     """`source` repeated to that size. Noise keeps any pixel from repeating."""
     path = WORK / name
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
     rng, partial = np.random.default_rng(seed), path.with_suffix(".partial")
-    place = {"crs": "EPSG:32617", "transform": rasterio.Affine(10, 0, 600_000, 0, -10, 4_000_020)}
+    place = {
+        "crs": "EPSG:32617",
+        "transform": rasterio.Affine(metres, 0, 600_000, 0, -metres, 4_000_020),
+    }
     shape = {"count": len(source), "height": height, "width": width, "dtype": source.dtype}
     with rasterio.open(
         partial, "w", driver="GTiff", bigtiff="if_safer", nodata=0, **place, **shape, **layout
@@ -50,7 +53,7 @@ def write(name, source, height, width, layout=TILED, seed=0):
         for top in range(0, height, 512):
             rows = (np.arange(top, min(top + 512, height)) + 11 * seed) % source.shape[1]
             values = source.take(rows, axis=1).take(columns, axis=2)
-            if len(source) > 1:
+            if noise:
                 values += rng.integers(1, 41, values.shape, np.uint16)
             file.write(values, window=Window(0, top, width, len(rows)))
     return partial.rename(path)
@@ -78,6 +81,6 @@ def model(name, source, labels):
     measure(
         *SVMAP,
         "run",
-        project(name, scene, write(f"{name}_labels.tif", labels[None], *labels.shape)),
+        project(name, scene, write(f"{name}_labels.tif", labels[None], *labels.shape, noise=False)),
     )
     return WORK / name / "model.npz"

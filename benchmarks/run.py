@@ -12,7 +12,7 @@ import os
 import sys
 import warnings
 
-PARTS = ("predict", "search", "scenes", "workflow")
+PARTS = ("predict", "search", "scenes", "product", "workflow")
 
 
 def main():

@@ -47,7 +47,11 @@ def run(cores):
     values = (data.X.T.reshape(10, 250, 400) * 2000 + 3000).astype(np.uint16)
     scene = rasters.write("mixture.tif", values, 250, 400)
     labels = rasters.write(
-        "mixture_labels.tif", (data.y + 1).astype(np.uint8).reshape(1, 250, 400), 250, 400
+        "mixture_labels.tif",
+        (data.y + 1).astype(np.uint8).reshape(1, 250, 400),
+        250,
+        400,
+        noise=False,
     )
     for total in (10_000, 20_000):
         row(
@@ -66,7 +70,7 @@ def run(cores):
         rasters.write(f"chips/{k}.tif", source, 128, 128, rasters.STRIPED, k) for k in range(1000)
     ]
     scene = rasters.write("ten.tif", source, *labels.shape)
-    mask = rasters.write("ten_labels.tif", labels[None], *labels.shape)
+    mask = rasters.write("ten_labels.tif", labels[None], *labels.shape, noise=False)
     scenes = {"scene": str(scene), "chips": {"glob": str(chips[0].parent / "*.tif")}}
     row("Search, and map 1,000 scenes of 128² × 10", afresh("batch", scene, mask, scenes=scenes))
     row("The same again, with nothing to do", measure(*SVMAP, "run", WORK / "batch.yaml"))

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from svmap.config import schema
-from svmap.config.scenes import SceneSpec
+from svmap.config.scenes import MaskSpec, SceneSpec
 
 INTRO = """\
 # Config reference
@@ -20,6 +20,7 @@ brackets. [Your own data](data.md) explains the keys by example.
 SECTIONS = {
     "Top level": schema.Config,
     "`scenes.NAME`": SceneSpec,
+    "`scenes.NAME.mask`": MaskSpec,
     "`training` and `test` entries": schema.LabelSpec,
     "`classes.CODE`": schema.ClassSpec,
     **{
@@ -27,6 +28,7 @@ SECTIONS = {
         for name, field in schema.Config.model_fields.items()
         if isinstance(field.default, BaseModel)
     },
+    "`features.texture`": schema.TextureSettings,
 }
 
 

@@ -33,6 +33,16 @@ def test_every_config_example_is_valid(block, tmp_path):
     assert load_config(tmp_path / "c.yaml").scenes
 
 
+@pytest.mark.parametrize("block", blocks("python"), ids=lambda block: block.split()[1])
+def test_every_python_example_runs(block, demo, tmp_path, monkeypatch, capsys):
+    (tmp_path / "results").symlink_to(demo)
+    (tmp_path / "sample_data").symlink_to(ROOT / "sample_data")
+    (tmp_path / "example.py").write_text(block, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path("example.py")
+    assert "[" in capsys.readouterr().out
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8")):

@@ -1,5 +1,7 @@
 """Missing data, values and bands, as people's files have them."""
 
+import re
+
 import numpy as np
 import pytest
 import rasterio
@@ -130,7 +132,9 @@ def test_an_offset_from_the_config_or_the_file(project):
 def test_other_units_are_refused(project, factor):
     project.target(image().astype("float32") * factor)
     why = project.run().summary["failed"]["b"]
-    assert "other units" in why and "there, and from 3" in why and "allow_drift" in why
+    assert "other units" in why and "allow_drift" in why
+    there, trained = np.array(re.findall(r"from (\S+) to ([^ ]+)", why), float)
+    np.testing.assert_allclose(there, trained * factor, rtol=0.01)
     assert not (project.output / "maps/b.tif").exists()
     project.config["scenes"]["b"]["allow_drift"] = True
     assert project.run().map("b").all()
@@ -175,7 +179,7 @@ def test_bands_without_names_are_matched_by_position(project, names):
     np.testing.assert_array_equal(project.run(features={"bands": ["nir", 1]}).map("b"), TRUTH)
     assert "matched by position" in project.notes
     project.target(image()[:3], None)
-    assert "has 3 bands and the training scene 4" in project.run().summary["failed"]["b"]
+    assert "has 3 bands where 4 are expected" in project.run().summary["failed"]["b"]
 
 
 @pytest.mark.parametrize(

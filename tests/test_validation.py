@@ -132,7 +132,7 @@ def test_the_reservoir_finds_the_lowest_priorities_in_any_order():
         reservoir = Reservoir(3, lambda counts: quotas(counts, 2000))
         for part in np.array_split(order, 37):
             c, p = classes[part], priorities[part]
-            reservoir.offer(c, p, Samples(p, c, p, p, p, p).__getitem__)
+            reservoir.offer(c, p, Samples(p, p, c, p, p, p, p).__getitem__)
         np.testing.assert_array_equal(reservoir.samples().priorities, expected)
 
 

@@ -3,13 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from svmap.imagery.arrays import open_scene
     from svmap.learn.estimator import TunedSVC
+    from svmap.model.file import load_model
 
 __version__ = "0.1.0"
-__all__ = ["TunedSVC"]
+__all__ = ["TunedSVC", "load_model", "open_scene"]
 
 # Imported on first use: every stage is its own process, and scikit-learn alone takes a second.
-_HOMES = {"TunedSVC": "svmap.learn.estimator"}
+_HOMES = {
+    "TunedSVC": "svmap.learn.estimator",
+    "load_model": "svmap.model.file",
+    "open_scene": "svmap.imagery.arrays",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -39,7 +39,7 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
     if not isinstance(given, dict):
         raise InputError(f"{path}: expected keys such as `output`, `scenes` and `training`.")
     try:
-        context = {"folder": str(path.absolute().parent)}
+        context = {"folder": str(path.absolute().parent.resolve())}
         return Config.model_validate(_merged(given, overrides or {}), context=context)
     except ValidationError as error:
         raise InputError("\n".join(f"{path}: {line}" for line in explain(error, Config))) from None

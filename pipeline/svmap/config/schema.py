@@ -1,9 +1,11 @@
 """Every key of the config, with its default and its documentation."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
+from svmap.config import expressions
 from svmap.config.scenes import SceneSpec
 from svmap.config.values import (
     Color,
@@ -16,9 +18,12 @@ from svmap.config.values import (
     Texts,
     word_or,
 )
+from svmap.errors import suggestion
 
 MAX_CODE = 65_534
 MAX_CLASSES = 255
+MAX_FEATURES = 4096
+MAX_WINDOW = 51
 MAX_TRAINING_PIXELS = 100_000
 
 Axis = Annotated[tuple[Positive, ...], Field(min_length=1, max_length=64), Listed]
@@ -66,15 +71,61 @@ class ClassSpec(Section):
         return validate({} if given is None else given)
 
 
+def _odd(window: int) -> int:
+    if window % 2 == 0:
+        raise ValueError("it should be odd, so that the window has a centre")
+    return window
+
+
+Window = Annotated[int, Field(ge=3, le=MAX_WINDOW), AfterValidator(_odd)]
+Statistic = Annotated[Literal["mean", "std"], Lowercase]
+
+
+class TextureSettings(Section):
+    """Statistics of each band in `features.bands`, over the valid pixels round a pixel."""
+
+    windows: Annotated[tuple[Window, ...], Field(min_length=1), Listed] = (5,)
+    """Sides in pixels: odd, from 3 to 51. Default: 5."""
+    stats: Annotated[tuple[Statistic, ...], Field(min_length=1), Listed] = ("mean", "std")
+    """`mean`, `std` or both. Default: both."""
+
+
 class FeatureSettings(Section):
     """What the classifier sees of each pixel."""
 
     bands: Texts | None = None
-    """Names, numbers from 1, or ranges such as `104-108`. Default: all."""
+    """Names, numbers from 1, or ranges such as `104-108`. Default: all, or those of a product
+    that see the surface."""
     exclude: Texts = ()
     """Bands to leave out, in the same form."""
+    indices: dict[Text, str] = Field(default_factory=dict)
+    """A list of `{name: arithmetic}`, and of ndvi, ndwi, mndwi, ndbi, nbr, evi and savi."""
+    texture: TextureSettings | None = None
+    """See below. Default: none."""
     scaling: Annotated[Literal["minmax", "standard"], Lowercase] = "minmax"
     """`minmax` takes the training pixels to [-1, 1]; `standard` to mean 0 and deviation 1."""
+
+    @field_validator("indices", mode="before")
+    @classmethod
+    def _spelt_out(cls, given: Any) -> dict[str, str]:
+        indices: dict[str, str] = {}
+        for item in given if isinstance(given, list) else [given]:
+            if isinstance(item, str):
+                if (name := item.strip().lower()) not in expressions.NAMED:
+                    advice = suggestion(item, expressions.NAMED)
+                    raise ValueError(
+                        f"there is no index '{item}'. {advice} Or write {{name: arithmetic}}"
+                    )
+                item = {name: expressions.NAMED[name]}
+            if not isinstance(item, dict) or not all(
+                isinstance(text, str) for text in item.values()
+            ):
+                raise ValueError("each index is a name such as ndvi, or {name: arithmetic}")
+            for name, text in item.items():
+                expressions.parse(text)
+                if indices.setdefault(name, text) != text:
+                    raise ValueError(f"the index '{name}' is given twice")
+        return indices
 
 
 class SamplingSettings(Section):
@@ -171,6 +222,16 @@ class Config(Section):
     validation: ValidationSettings = ValidationSettings()
     maps: MapSettings = MapSettings()
     compute: ComputeSettings = ComputeSettings()
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    def model_post_init(self, context: Any) -> None:
+        if context:
+            self._folder = Path(context["folder"])
+
+    @property
+    def folder(self) -> Path:
+        """Where the config file is."""
+        return self._folder
 
     @field_validator("classes", mode="wrap")
     @classmethod

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 _POWER = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:\^|\*\*)\s*\(?([-+]?\d+(?:\.\d+)?)\)?\s*")
+_VARIABLE = re.compile(r'(NETCDF|HDF5):"?([^"]+?)"?:([^:]+)', re.IGNORECASE)
 
 
 class Section(BaseModel):
@@ -57,10 +58,18 @@ def _locate(given: str, info: ValidationInfo) -> str:
         raise ValueError("give the path of a file or folder")
     if info.context is None:  # Settings that were located when the config was read.
         return given
+    if variable := _VARIABLE.fullmatch(given.strip()):
+        return f'{variable[1].upper()}:"{_locate(variable[2], info)}":{variable[3]}'
     path = os.path.expanduser(given.strip().replace("\\", "/"))  # noqa: PTH111
     located = Path(info.context["folder"], path)
     # The name itself is kept even if it is a link, because sidecars are found by it.
     return str(located.parent.resolve() / located.name)
+
+
+def file_behind(location: str) -> str:
+    """The file itself, where GDAL's NETCDF:"file":variable names a part of one."""
+    variable = _VARIABLE.fullmatch(location)
+    return variable[2] if variable else location
 
 
 def _color(given: str) -> str:

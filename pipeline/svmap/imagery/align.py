@@ -6,6 +6,7 @@ the rows of each request, so with it the tile size could change a map.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -40,27 +41,45 @@ class Alignment:
         return affine if same else None
 
     @cached_property
+    def pixel_size(self) -> tuple[float, float]:
+        """A source pixel's width and height in target pixels."""
+        centre = np.array(self.source.shape[::-1]) / 2
+        corners = Alignment(self.target, self.source)._exact(*(centre + np.eye(3, 2, -1)).T)
+        across, down = np.hypot(*(np.array(axis[1:]) - axis[0] for axis in corners))
+        if not np.isfinite(across * down):
+            return 1.0, 1.0
+        if self.affine is None:  # Pixels in degrees are oblong, and the target's should not be.
+            across = down = np.sqrt(across * down)
+        return _simple(across), _simple(down)
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """(top, bottom, left, right): the target pixels whose centres the source may cover.
+
+        It may go beyond the target, and is not finite where the source leaves the projection.
+        """
+        steps = [np.linspace(0, n, 41) for n in self.source.shape[::-1]]
+        columns, rows = Alignment(self.target, self.source)._exact(*np.meshgrid(*steps))
+        edges = np.array([rows.min(), rows.max(), columns.min(), columns.max()])
+        return np.floor(edges + np.tile([0.499, 0.501], 2))
+
+    @cached_property
     def footprint(self) -> Window | None:
         """A window of the target that holds all that the source covers."""
-        steps = [np.linspace(0, n, 21) for n in self.source.shape[::-1]]
-        columns, rows = Alignment(self.target, self.source)._exact(*np.meshgrid(*steps))
-        if not (np.isfinite(columns).all() and np.isfinite(rows).all()):
+        if not np.isfinite(self.reach).all():
             return self.target.window
+        top, bottom, left, right = self.reach
         if self.affine is None:
-            # Far from its home a projection folds, and then the source's outline bounds nothing.
-            probes = np.meshgrid(*(np.linspace(0, n, 5) for n in self.target.shape[::-1]))
-            covered = self._inside(*self._exact(*probes))
-            columns = np.r_[columns.ravel(), probes[0][covered]]
-            rows = np.r_[rows.ravel(), probes[1][covered]]
-        margin = 0 if self.affine else 0.01 * max(np.ptp(columns), np.ptp(rows))
-        top, bottom = np.clip(
-            [np.floor(rows.min() - margin), np.ceil(rows.max() + margin)], 0, self.target.height
-        )
-        left, right = np.clip(
-            [np.floor(columns.min() - margin), np.ceil(columns.max() + margin)],
-            0,
-            self.target.width,
-        )
+            # Edges bulge between the points that were tried. And far from its home a projection
+            # folds, so that the source's outline bounds nothing.
+            margin = 2 + 0.002 * max(bottom - top, right - left)
+            columns, rows = np.meshgrid(*(np.linspace(0, n, 5) for n in self.target.shape[::-1]))
+            covered = self._inside(*self._exact(columns, rows))
+            rows, columns = np.r_[top, bottom, rows[covered]], np.r_[left, right, columns[covered]]
+            top, bottom = min(rows) - margin, max(rows) + margin
+            left, right = min(columns) - margin, max(columns) + margin
+        top, bottom = np.clip([top, bottom], 0, self.target.height).astype(int)
+        left, right = np.clip([left, right], 0, self.target.width).astype(int)
         return span(top, bottom, left, right) if top < bottom and left < right else None
 
     def read(self, reader: Reader, window: Window) -> tuple[np.ndarray, np.ndarray] | None:
@@ -86,6 +105,7 @@ class Alignment:
             if found := self.read(reader, part):
                 if values is None:
                     values = np.zeros((len(found[0]), *valid.shape), found[0].dtype)
+                values = values.astype(np.result_type(values, found[0]), copy=False)
                 values[:, *slices(part, window)], valid[slices(part, window)] = found
         assert values is not None
         return values, valid
@@ -121,6 +141,12 @@ class Alignment:
 
         x, y = self._exact(*np.meshgrid(*knots))
         return between(x) + _NUDGE, between(y) + _NUDGE
+
+
+def _simple(ratio: float) -> float:
+    """1/3 rather than 0.3333333334, so that a grid scaled by it keeps its edges in place."""
+    fraction = float(Fraction(ratio).limit_denominator(100))
+    return fraction if abs(fraction / ratio - 1) < 1e-6 else float(ratio)
 
 
 def _indices(positions: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, int, int]:

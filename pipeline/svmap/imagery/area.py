@@ -26,6 +26,12 @@ def pixel_hectares(grid: Grid, window: Window) -> np.ndarray | float | None:
     return _interpolation(window.height) @ areas @ _interpolation(window.width).T
 
 
+def pixel_metres(grid: Grid) -> float | None:
+    """The side of a square with the area of the middle pixel."""
+    hectares = pixel_hectares(grid, Window(grid.width // 2, grid.height // 2, 1, 1))
+    return None if hectares is None else float(np.sqrt(np.mean(hectares) * _SQUARE_METRES))
+
+
 @lru_cache(maxsize=64)
 def _earth_centred(crs: str) -> str | None:
     """Cartesian metres about the centre of the CRS's ellipsoid, where poles are nothing special."""

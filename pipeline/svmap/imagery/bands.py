@@ -12,6 +12,8 @@ from svmap.errors import InputError, counted, listing, suggestion
 class Bands:
     names: tuple[str, ...]
     named: bool  # False when the names are b1, b2 … for want of real ones
+    optional: tuple[str, ...] = ()  # those that are used only if asked for
+    trouble: str = ""  # why some bands may be missing from `names`
 
     @classmethod
     def described(cls, descriptions: Sequence[str | None]) -> Self:
@@ -20,17 +22,22 @@ class Bands:
             return cls(names, named=True)
         return cls(tuple(f"b{k + 1}" for k in range(len(names))), named=False)
 
+    @property
+    def usual(self) -> list[int]:
+        return [at for at, name in enumerate(self.names) if name not in self.optional]
+
+    def one(self, key: str, word: str) -> int:
+        return self._parse(key, [word])[0]
+
     def find(self, name: str) -> int | None:
         folded = [own.casefold() for own in self.names]
         return folded.index(name.casefold()) if name.casefold() in folded else None
 
     def choose(self, wanted: Sequence[str] | None, excluded: Sequence[str]) -> list[int]:
         """Positions from 0 for the config's names, numbers and ranges."""
-        chosen = self._parse("bands", wanted) if wanted else range(len(self.names))
-        dropped = set(self._parse("exclude", excluded))
-        if not (kept := [band for band in dict.fromkeys(chosen) if band not in dropped]):
-            raise InputError("features.exclude leaves no band. Exclude fewer.")
-        return kept
+        chosen = self.usual if wanted is None else self._parse("features.bands", wanted)
+        dropped = set(self._parse("features.exclude", excluded))
+        return [band for band in dict.fromkeys(chosen) if band not in dropped]
 
     def _parse(self, key: str, words: Sequence[str]) -> list[int]:
         positions: list[int] = []
@@ -44,7 +51,7 @@ class Bands:
             else:
                 advice = f"Numbers run from 1 to {len(self.names)}."
                 advice = advice if numbers else suggestion(word, self.names)
-                raise InputError(f"features.{key}: there is no band '{word}'. {advice}")
+                raise InputError(f"{key}: there is no band '{word}'. {self.trouble or advice}")
         return positions
 
     def match(self, used: Sequence[str], other: "Bands", scene: str) -> list[int]:
@@ -54,14 +61,15 @@ class Bands:
             if missing := [name for name, at in zip(used, found, strict=True) if at is None]:
                 raise InputError(
                     f"Scene '{scene}' lacks the band {listing(missing)}; it has "
-                    f"{listing(other.names)}. If they are only named differently, set `band_names`."
+                    f"{listing(other.names)}. "
+                    + (other.trouble or "If they are only named differently, set `band_names`.")
                 )
             return [position for position in found if position is not None]
         if len(self.names) != len(other.names):
             raise InputError(
-                f"Scene '{scene}' has {counted(len(other.names), 'band')} and the training scene "
-                f"{len(self.names)} ({listing(self.names)}). Without names on both they cannot be "
-                "matched; set `band_names`."
+                f"Scene '{scene}' has {counted(len(other.names), 'band')} where "
+                f"{len(self.names)} are expected ({listing(self.names)}). Without names on both "
+                "they cannot be matched; set `band_names`."
             )
         return [self.names.index(name) for name in used]
 

@@ -5,26 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from svmap.errors import InputError, listing
-from svmap.imagery.scene import Named
+from svmap.imagery.mosaic import Joined
+from svmap.imagery.regrid import Regridded
+from svmap.imagery.scene import Named, View, block_tiles, walk
 
 _QUANTILES = (0.001, 0.5, 0.999)
 _PATCH_PIXELS = 1 << 16
 _VALUES_PER_PROBE = 2000
-# A season or a sensor shifts values within these factors; a change of units does not.
-_BEYOND_RANGE, _BELOW_MEDIAN = 3, 500
+_ADVICE = "Set `scale` and `offset`, or `allow_drift: true` to use the scene as it is."
+
+# How far a band may lie beyond the training range, and below the training median. A season or a
+# sensor stays within the first pair in most bands. Cloud or water stays within the second in all.
+_SEASON, _ANY_COVER = (3, 500), (30, 2000)
 
 
-def probe(scene: Named, patches: int) -> np.ndarray:
-    """(bands, n) valid values from that many patches, spread over the scene."""
-    windows = scene.tiles(pixels=_PATCH_PIXELS)
+def probe(view: View, patches: int) -> np.ndarray:
+    """(bands, n) valid values from that many patches, spread over the view."""
+    windows = block_tiles(view.grid, view.block, view.count, _PATCH_PIXELS)
     # Steps of the golden ratio visit the scene evenly however early they stop.
     order = np.argsort((np.arange(len(windows)) * 0.6180339887 + 0.5) % 1)
-    found = [np.empty((scene.count, 0))]
+    found = [np.empty((view.count, 0))]
     for index in order:
-        pixels = scene.view.read(windows[index])
+        pixels = view.read(windows[index])
         if len(at := np.flatnonzero(pixels.valid)):
             found.append(
-                pixels.values.reshape(scene.count, -1)[:, at[:: 1 + len(at) // _VALUES_PER_PROBE]]
+                pixels.values.reshape(view.count, -1)[:, at[:: 1 + len(at) // _VALUES_PER_PROBE]]
             )
         if len(found) > patches:
             break
@@ -38,25 +43,20 @@ def ranges(values: np.ndarray) -> np.ndarray:
 
 def check(scene: Named, reference: np.ndarray, bands: Sequence[str], allowed: bool) -> list[str]:
     """Refuse a scene in other units than the `ranges` of the training scenes. Returns notes."""
-    values = probe(scene, 3)
-    if values.size and _shifted(ranges(values), reference).any():
-        values = probe(scene, 32)  # The first patches may all have been cloud or water.
-    if not values.size:
+    values = probe(scene.view, 3)
+    if values.size and _shifted(ranges(values), reference).any() and len(scene.tiles()) > 1:
+        values = probe(scene.view, 12)  # The first patches may all have been cloud or water.
+    if not values.size or not (shifted := _shifted(found := ranges(values), reference)).any():
         return []
-    found = ranges(values)
-    far, shifted = _far(found, reference), _shifted(found, reference)
-    if not shifted.any():
-        return []
-    band = int(np.argmax(far if far.any() else shifted))
+    far, extreme = _far(found, reference, _SEASON), _far(found, reference, _ANY_COVER)
+    band = int(np.argmax(shifted * 1 + far + extreme))
     comparison = (
-        f"{bands[band]} runs from {found[band, 0]:.4g} to {found[band, 2]:.4g} there, and from "
-        f"{reference[band, 0]:.4g} to {reference[band, 2]:.4g} in training"
+        f"{bands[band]} runs {_span(found[band])} there, and {_span(reference[band])} in training"
     )
-    if far.mean() >= 0.5 and not allowed:
+    if (far.mean() >= 0.5 or extreme.any()) and not allowed:
         raise InputError(
             f"Scene '{scene.name}' seems to be in other units than the training data: "
-            f"{comparison}. Set the scene's `scale` and `offset`, or `allow_drift: true` to use it "
-            "as it is."
+            f"{comparison}. {_ADVICE}"
         )
     return [
         f"In scene '{scene.name}', most values of {listing(np.array(bands)[shifted])} lie outside "
@@ -64,13 +64,35 @@ def check(scene: Named, reference: np.ndarray, bands: Sequence[str], allowed: bo
     ]
 
 
-def _far(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The bands whose sizes differ by more than any land cover explains."""
+def check_joins(scene: Named) -> None:
+    """Refuse a mosaic or composite whose entries differ in units, which the whole would hide."""
+    for joined in walk(scene.view):
+        if not isinstance(joined, Joined) or len(joined.parts) == 1:
+            continue
+        sources = (part.source if isinstance(part, Regridded) else part for part in joined.parts)
+        probes = zip(joined.titles, (probe(source, 1) for source in sources), strict=True)
+        found = [(title, ranges(values)) for title, values in probes if values.size]
+        for title, own in found[1:]:
+            first, usual = found[0]
+            # In every band, since a patch of water is far darker than land in some.
+            if (_far(own, usual, _ANY_COVER) | _far(usual, own, _ANY_COVER)).all():
+                raise InputError(
+                    f"The entries of scene '{scene.name}' seem to be in different units: a band "
+                    f"runs {_span(own[0])} in {title}, and {_span(usual[0])} in {first}. {_ADVICE}"
+                )
+
+
+def _span(band: np.ndarray) -> str:
+    return f"from {band[0]:.4g} to {band[2]:.4g}"
+
+
+def _far(found: np.ndarray, reference: np.ndarray, factors: tuple[int, int]) -> np.ndarray:
+    """The bands whose sizes differ by more than those factors."""
     size, usual = np.abs(found).max(axis=1), np.abs(reference)
-    least = np.maximum(reference[:, 0] / _BEYOND_RANGE, usual[:, 1] / _BELOW_MEDIAN)
-    return (size < least) | (np.abs(found[:, 1]) > _BEYOND_RANGE * usual.max(axis=1))
+    least = np.maximum(reference[:, 0] / factors[0], usual[:, 1] / factors[1])
+    return (size < least) | (np.abs(found[:, 1]) > factors[0] * usual.max(axis=1))
 
 
 def _shifted(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
     outside = (found[:, 1] < reference[:, 0]) | (found[:, 1] > reference[:, 2])
-    return outside | _far(found, reference)
+    return outside | _far(found, reference, _SEASON)

@@ -1,43 +1,94 @@
 """From a scene's pixels to the numbers that a classifier sees, in training and mapping alike."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from svmap.config.schema import FeatureSettings
-from svmap.imagery.bands import Bands
-from svmap.imagery.scene import Named, Pixels, Scene
+from svmap.config.expressions import Tree, names_in, parse
+from svmap.imagery.recipe import Recipe
+from svmap.imagery.scene import Patch
 
 
-@dataclass(frozen=True)
-class Recipe:
-    source: Bands  # all bands of the first training scene
-    bands: tuple[str, ...]  # those in use
+def band_values(patch: Patch, at: np.ndarray) -> np.ndarray:
+    """(bands, n) at flat positions of the window."""
+    return patch.values[:, *np.divmod(at, patch.valid.shape[1])]
 
-    @classmethod
-    def from_settings(cls, settings: FeatureSettings, source: Bands) -> Self:
-        chosen = source.choose(settings.bands, settings.exclude)
-        return cls(source, tuple(source.names[band] for band in chosen))
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        """Of the features."""
-        return self.bands
+def compute(recipe: Recipe, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray]:
+    """Each feature in turn, unscaled and unrounded, at flat positions of valid pixels."""
+    width, halo = patch.valid.shape[1], patch.halo
+    top, bottom = (at.min() // width, at.max() // width + 1) if len(at) else (0, 0)
+    at = at - top * width
+    unbroken = len(at) and at[-1] - at[0] == len(at) - 1 and (np.diff(at) == 1).all()
+    where = slice(at[0], at[-1] + 1) if unbroken else at
+    rows = dict(zip(recipe.bands, patch.values[:, top:bottom], strict=True))
+    padded = dict(zip(recipe.bands, patch.padded.values[:, top : bottom + 2 * halo], strict=True))
+    windows = _Windows(patch.padded.valid[top : bottom + 2 * halo], halo, where)
 
-    def keeping(self, features: Sequence[int]) -> Self:
-        return replace(self, bands=tuple(self.bands[feature] for feature in features))
+    for feature in recipe.features:
+        if feature.kind == "band":
+            yield rows[feature.bands[0]].ravel()[where]
+        elif feature.kind == "index":
+            tree = parse(str(feature.expression))
+            inputs = (rows[band].ravel()[where].astype(np.float64) for band in feature.bands)
+            values = index_values(tree, dict(zip(names_in(tree), inputs, strict=True)))
+            yield values.clip(*feature.limits) if feature.limits else values
+        else:
+            yield windows.statistic(feature.kind, feature.bands[0], padded, feature.window)
 
-    def bind(self, name: str, scene: Scene) -> Named:
-        """The scene's bands that this recipe uses, in its order."""
-        positions = self.source.match(self.bands, scene.bands, name)
-        return Named(name, scene.view(positions), len(positions))
 
-    def features(self, pixels: Pixels, at: np.ndarray | slice) -> np.ndarray:
-        """(features, n), unscaled and unrounded, at flat positions of the window."""
-        values = pixels.values.reshape(len(pixels.values), -1)
-        return values[:, at] if isinstance(at, slice) else values.take(at, axis=1)
+@np.errstate(all="ignore")
+def index_values(tree: Tree, bands: Mapping[str, np.ndarray]) -> np.ndarray:
+    """0 where the result is undefined, as for 0/0."""
+
+    def value(node: Tree) -> Any:
+        if isinstance(node, tuple):
+            return getattr(np, node[0])(*map(value, node[1:]))
+        return bands[node] if isinstance(node, str) else node
+
+    values = value(tree)
+    return np.where(np.isfinite(values), values, 0.0)
+
+
+class _Windows:
+    """Statistics of the valid pixels in square windows.
+
+    Each sum adds its terms in one fixed order, so a pixel's value does not depend on the tile.
+    Running sums and summed-area tables would be quicker for large windows, but round differently.
+    """
+
+    def __init__(self, valid: np.ndarray, halo: int, where: np.ndarray | slice) -> None:
+        self._valid, self._halo, self._where = valid, halo, where
+        self._counts: dict[int, np.ndarray] = {}
+        self._last: tuple[Any, np.ndarray, np.ndarray] | None = None  # for a std after its mean
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def statistic(
+        self, kind: str, band: str, padded: Mapping[str, np.ndarray], window: int
+    ) -> np.ndarray:
+        if window not in self._counts:
+            self._counts[window] = self._sums(self._valid.astype(np.float64), window)
+        counts = self._counts[window]
+        if self._last is None or self._last[0] != (band, window):
+            values = np.where(self._valid, padded[band], np.float64(0))
+            self._last = (band, window), values, self._sums(values, window) / counts
+        _, values, means = self._last
+        if kind == "mean":
+            return means
+        return np.sqrt(np.maximum(self._sums(values * values, window) / counts - means * means, 0))
+
+    def _sums(self, values: np.ndarray, window: int) -> np.ndarray:
+        skip = self._halo - window // 2
+        height, width = (max(0, size - 2 * self._halo) for size in values.shape)
+        down = values[skip : skip + height] + values[skip + 1 : skip + 1 + height]
+        for row in range(skip + 2, skip + window):
+            down += values[row : row + height]
+        across = down[:, skip : skip + width] + down[:, skip + 1 : skip + 1 + width]
+        for column in range(skip + 2, skip + window):
+            across += down[:, column : column + width]
+        return across.ravel()[self._where]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +107,9 @@ class Scaling:
         return cls(high + low, high - low)
 
     @np.errstate(over="ignore")
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        """(n, features) float32, laid out feature by feature. What overflows becomes infinite."""
-        scaled = np.empty(features.shape, np.float32)
+    def __call__(self, features: Iterator[np.ndarray] | np.ndarray, count: int) -> np.ndarray:
+        """(count, features) float32, laid out feature by feature. What overflows is infinite."""
+        scaled = np.empty((len(self.centre), count), np.float32)
         for row, values, centre, spread in zip(
             scaled, features, self.centre, self.spread, strict=True
         ):

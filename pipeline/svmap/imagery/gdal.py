@@ -1,6 +1,8 @@
 """Opening rasters, with GDAL's failures put in users' words."""
 
 import hashlib
+import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +21,12 @@ from svmap.errors import InputError
 from svmap.files import stamp
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+_READING = {
+    "GDAL_NUM_THREADS": "1",  # Tiles are already spread over the cores.
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # A folder may hold thousands of files.
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # Leave nothing beside an input.
+}
+_COMPANIONS = (".dbf", ".shx", ".prj", ".cpg", ".csvt", ".dat", ".map", ".mid", ".gpkg-wal")
 
 # Pixel space is supported. The filter is global because catch_warnings is not thread-safe.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -28,17 +36,33 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 def opened(path: str) -> Iterator[Any]:
     """A dataset for this thread alone. Closing it frees its blocks, so memory stays flat."""
     try:
-        # Tiles are already spread over the cores, and a folder may hold thousands of files.
-        with (
-            rasterio.Env(GDAL_NUM_THREADS="1", GDAL_DISABLE_READDIR_ON_OPEN="TRUE"),
-            rasterio.open(Path(path)) as dataset,
-        ):
+        with rasterio.Env(**_READING), rasterio.open(path) as dataset:
             yield dataset
     except GDAL_ERRORS as error:
-        raise InputError(
-            f"Cannot read {path}: {reason(error)}. "
-            "Check that it is a raster, and that it was copied or downloaded whole."
-        ) from None
+        advice = "Check that it is a raster, and that it was copied or downloaded whole."
+        if Path(path).is_dir():
+            advice = "It has no Sentinel-2 or Landsat metadata. For band files, use `stack`."
+        raise InputError(f"Cannot read {path}: {reason(error)}. {advice}") from None
+
+
+def dataset_at(path: str) -> str:
+    """What GDAL opens for a path that names an ENVI header, or an archive of one raster."""
+    file = Path(path)
+    if file.suffix.lower() == ".hdr":
+        ends = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
+        return next((name for end in ends if Path(name := path[:-4] + end).is_file()), path)
+    return f"/vsizip/{path}" if file.suffix.lower() == ".zip" else path
+
+
+def variables(dataset: Any) -> dict[str, str]:
+    """By name, the largest grids of a netCDF or HDF file. The rest are not images."""
+    paths = {}
+    for key, path in dataset.tags(ns="SUBDATASETS").items():
+        if key.endswith("_NAME"):
+            with opened(path) as part:
+                paths[path] = part.shape
+    largest = max(paths.values(), key=math.prod, default=None)
+    return {re.split("[:/]", path)[-1]: path for path, shape in paths.items() if shape == largest}
 
 
 def reason(error: BaseException) -> str:
@@ -73,13 +97,22 @@ def palette(dataset: Any) -> dict[int, str]:
 
 
 def fingerprint(path: str) -> list[Any]:
-    """Changes whenever the raster does, through a sidecar or a VRT's source too.
+    """Changes whenever a raster or vector file does, through a sidecar or a VRT's source too.
+
+    Each entry starts with a file's name and its `stamp`.
 
     A GIS writes statistics and overviews beside any file that it shows. So of those sidecars,
     only what they say about the pixels counts.
     """
     found: dict[str, Any] = {}
-    pending = [path]
+    file, pending = Path(path), [path]
+    if file.is_dir():
+        pending += map(str, file.iterdir())
+    elif file.suffix.lower() in (".shp", ".csv", ".tab", ".mif", ".gpkg"):
+        others = (
+            file.with_suffix(case(end)) for end in _COMPANIONS for case in (str.lower, str.upper)
+        )
+        pending += [str(other) for other in others if other.exists()]
     while pending:
         name = pending.pop()
         if name in found or name.lower().endswith((".aux.xml", ".ovr")):
@@ -93,4 +126,4 @@ def fingerprint(path: str) -> list[Any]:
                 pending += data.files
         except InputError:  # A header or world file; or a damaged raster, which its reader reports.
             continue
-    return sorted(map(list, found.items()))
+    return [[name, *found[name]] for name in sorted(found)]

@@ -1,7 +1,8 @@
 """Where a raster's pixels lie on the ground. Usable without any pixel."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from rasterio.transform import GCPTransformer
 from rasterio.windows import Window
 
 from svmap.errors import InputError
+
+MAX_PIXELS = 10**11
 
 Points = tuple[np.ndarray, np.ndarray]
 
@@ -47,6 +50,39 @@ class Grid:
     @property
     def is_placed(self) -> bool:
         return bool(self.gcps) or not self.transform.is_identity
+
+    def scaled(self, across: float, down: float) -> Self:
+        """The same extent, in pixels that many times the size. The last may overhang."""
+        width, height = math.ceil(self.width / across - 1e-6), math.ceil(self.height / down - 1e-6)
+        return self._moved(Affine.scale(across, down), max(1, height), max(1, width))
+
+    def at_resolution(self, size: float) -> Self:
+        a, b, _, d, e, _ = self.transform[:6]
+        across, down = size / math.hypot(a, d), size / math.hypot(b, e)
+        if self.gcps or across > self.width or down > self.height or min(across, down) < 0.01:
+            raise InputError(
+                f"`resolution: {size:g}` does not suit a scene of {self.width} × {self.height} "
+                f"pixels that covers {self.extent()}. Give it in the units of that CRS."
+            )
+        return self if abs(across - 1) + abs(down - 1) < 1e-9 else self.scaled(across, down)
+
+    def cropped(self, window: Window) -> Self:
+        """The window may reach beyond this grid."""
+        return self._moved(
+            Affine.translation(window.col_off, window.row_off), window.height, window.width
+        )
+
+    def _moved(self, to_old: Affine, height: int, width: int) -> Self:
+        if height * width > MAX_PIXELS:
+            raise InputError(
+                f"The scene would be {width:,} × {height:,} pixels, and the limit is "
+                f"{MAX_PIXELS:.0e}. Check its `resolution`, and that its entries are neighbours."
+            )
+        gcps = tuple(
+            (*(~to_old @ (column, row))[::-1], *world) for row, column, *world in self.gcps
+        )
+        transform = self.transform if gcps else self.transform @ to_old
+        return replace(self, height=height, width=width, transform=transform, gcps=gcps)
 
     def profile(self) -> dict[str, Any]:
         """The keywords that give a new rasterio dataset this grid."""

@@ -1,7 +1,9 @@
 """A scene that is one raster file."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +11,12 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
 from svmap.config.scenes import SceneSpec
-from svmap.errors import InputError, counted
+from svmap.errors import InputError
 from svmap.imagery.bands import Bands
+from svmap.imagery.blocks import Blocks
 from svmap.imagery.gdal import equals, opened
 from svmap.imagery.grid import Grid
-from svmap.imagery.scene import Pixels
+from svmap.imagery.scene import Pixels, View
 
 
 @dataclass(frozen=True)
@@ -40,50 +43,61 @@ class Raster:
     has_mask: bool
     valid_range: tuple[float, float] | None
     zero_is_fill: bool  # nothing marks missing data, so 0 in every band is taken to
+    cache: Blocks | None
+    notes: tuple[str, ...] = ()
+    parts: tuple[View, ...] = ()
 
     @classmethod
-    def open(cls, spec: SceneSpec) -> Self:
-        assert spec.path is not None
-        with opened(spec.path) as dataset:
-            alpha = _true_alpha(dataset)
-            indexes = [index for index in dataset.indexes if index != alpha]
-            if not indexes or any("complex" in dtype for dtype in dataset.dtypes):
-                raise InputError(f"{spec.path} has no bands of real numbers to classify.")
-            names = spec.band_names or [dataset.descriptions[index - 1] for index in indexes]
-            if len(names) != len(indexes):
-                raise InputError(
-                    f"{spec.path} has {counted(len(indexes), 'band')}, but `band_names` lists "
-                    f"{len(names)}. Give one name for each band."
-                )
-            layers = _layers(dataset, indexes, spec)
-            has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            marked = alpha or has_mask or any(layer.nodata is not None for layer in layers)
-            return cls(
-                path=spec.path,
-                grid=Grid.of(dataset),
-                block=dataset.block_shapes[0],
-                bands=Bands.described(names),
-                layers=layers,
-                alpha=alpha,
-                has_mask=has_mask,
-                valid_range=spec.valid_range,
-                zero_is_fill=spec.nodata is None and not marked,
-            )
+    def of(cls, dataset: Any, path: str, spec: SceneSpec) -> Self:
+        alpha = _true_alpha(dataset)
+        indexes = [index for index in dataset.indexes if index != alpha]
+        if not indexes or any("complex" in dtype for dtype in dataset.dtypes):
+            raise InputError(f"{path} has no bands of real numbers to classify.")
+        if dataset.driver == "ENVI":
+            _require_whole(dataset, path)
+        layers, descriptions = _layers(dataset, indexes, spec), dataset.descriptions
+        has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        marked = alpha or has_mask or any(layer.nodata is not None for layer in layers)
+        block, plain = (
+            dataset.block_shapes[0],
+            dataset.driver == "GTiff" and not dataset.compression,
+        )
+        return cls(
+            path=path,
+            grid=Grid.of(dataset),
+            block=block,
+            bands=Bands.described([descriptions[index - 1] for index in indexes]),
+            layers=layers,
+            alpha=alpha,
+            has_mask=has_mask,
+            valid_range=spec.valid_range,
+            zero_is_fill=spec.nodata is None and not marked,
+            cache=None if plain else Blocks(path, os.urandom(16), dataset.shape, block),
+        )
+
+    @property
+    def count(self) -> int:
+        return len(self.layers)
+
+    @property
+    def blank(self) -> float | None:
+        """For a lone band, what a stored 0 reads as, if that is fill when all bands are 0."""
+        return self.layers[0].offset if self.zero_is_fill and self.count == 1 else None
 
     def view(self, bands: Sequence[int]) -> Self:
         return replace(self, layers=tuple(self.layers[band] for band in bands))
 
     def read(self, window: Window) -> Pixels:
         valid = np.ones((window.height, window.width), np.bool_)
-        with opened(self.path) as dataset:
-            if len({layer.dtype for layer in self.layers}) == 1:
-                stored = dataset.read([layer.index for layer in self.layers], window=window)
-            else:
-                stored = [dataset.read(layer.index, window=window) for layer in self.layers]
-            if self.alpha:
-                valid &= dataset.read(self.alpha, window=window) > 0
-            if self.has_mask:
-                valid &= dataset.read_masks(1, window=window) > 0
+        if self.alpha or self.has_mask:
+            with opened(self.path) as dataset:
+                read = dataset.read if self.alpha else dataset.read_masks
+                valid = read(self.alpha or 1, window=window) > 0
+        stored: Any
+        if len({layer.dtype for layer in self.layers}) == 1:
+            stored = self._stored(self.layers, window)
+        else:
+            stored = [self._stored([layer], window)[0] for layer in self.layers]
 
         for band, layer in zip(stored, self.layers, strict=True):
             if layer.nodata is not None:
@@ -98,6 +112,13 @@ class Raster:
             filled = not data.all()
             valid &= data
         return Pixels(self._in_units(values), valid, filled)
+
+    def _stored(self, layers: Sequence[Layer], window: Window) -> np.ndarray:
+        indexes, dtype = tuple(layer.index for layer in layers), layers[0].dtype
+        if self.cache and self.cache.suits(window, len(layers) * np.dtype(dtype).itemsize):
+            return self.cache.read(indexes, dtype, window)
+        with opened(self.path) as dataset:
+            return dataset.read(indexes, window=window)
 
     @np.errstate(over="ignore", invalid="ignore")  # Only values that mean no data overflow.
     def _in_units(self, stored: np.ndarray) -> np.ndarray:
@@ -128,6 +149,21 @@ def _layers(dataset: Any, indexes: Sequence[int], spec: SceneSpec) -> tuple[Laye
         )
         for index in indexes
     )
+
+
+def _require_whole(dataset: Any, path: str) -> None:
+    """GDAL reads the missing end of an ENVI file as zeros."""
+    header = dataset.tags(ns="ENVI")
+    values = dataset.count * dataset.height * dataset.width
+    needed = int(header.get("header_offset", 0)) + values * np.dtype(dataset.dtypes[0]).itemsize
+    if (
+        Path(path).is_file()
+        and header.get("file_compression", "0") == "0"
+        and (size := Path(path).stat().st_size) < needed
+    ):
+        raise InputError(
+            f"{path} has {size:,} bytes, and its header promises {needed:,}. Copy it again."
+        )
 
 
 def _true_alpha(dataset: Any) -> int | None:

@@ -5,7 +5,7 @@ lowest priority. That is uniform within the class, whatever order the pixels arr
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ class Samples:
     """Parallel arrays, with one entry for each pixel."""
 
     features: np.ndarray  # (n, features) float64, unscaled
+    bands: np.ndarray  # (n, bands) float64, the values that the features were made of
     classes: np.ndarray  # position in the legend
     regions: np.ndarray
     scenes: np.ndarray  # position among the training scenes
@@ -36,9 +37,6 @@ class Samples:
     def __add__(self, other: Self) -> Self:
         names = [field.name for field in fields(self)]
         return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
-
-    def keeping(self, features: np.ndarray) -> Self:
-        return replace(self, features=self.features[:, features])
 
     def first(self, quotas: np.ndarray) -> Self:
         """Each class's quota of lowest priority, in order of class and then priority."""

@@ -5,9 +5,10 @@ import pyproj
 from svmap.config.schema import LabelSpec
 from svmap.errors import InputError
 from svmap.imagery.grid import Grid
+from svmap.imagery.shapes import spatial_layers
 from svmap.labels.mask import Mask
 from svmap.labels.paint import Source
-from svmap.labels.table import read_table, spatial_layers
+from svmap.labels.table import read_table
 from svmap.labels.vector import Vector
 
 

@@ -9,7 +9,7 @@ from rasterio.windows import Window
 
 from svmap.errors import InputError, counted
 from svmap.imagery.grid import around, slices, tiles
-from svmap.imagery.scene import Named, Pixels, fill_note
+from svmap.imagery.scene import Named, Patch, fill_note
 from svmap.labels.legend import Key
 from svmap.labels.paint import CONTESTED, UNLABELLED, Source, overlay
 from svmap.progress import Report
@@ -22,7 +22,7 @@ class Piece(NamedTuple):
     """The usable labelled pixels of a window."""
 
     window: Window
-    pixels: Pixels
+    patch: Patch
     at: np.ndarray  # flat positions in the window
     classes: np.ndarray
     regions: np.ndarray
@@ -90,7 +90,7 @@ class Survey:
 
     def _parts(self, window: Window, wanted: np.ndarray) -> Iterator[Window]:
         """Windows round the wanted pixels, small enough to read with all their bands."""
-        side = _SIDE if self.scene.count <= 16 else _SIDE // 4
+        side = _SIDE if self.scene.view.count <= 16 else _SIDE // 4
         for tile in tiles(window, side, side):
             if (inside := wanted[slices(tile, window)]).any():
                 yield around(inside, tile)
@@ -98,9 +98,9 @@ class Survey:
     def _read(
         self, window: Window, wanted: np.ndarray, classes: np.ndarray, regions: np.ndarray
     ) -> Piece:
-        pixels = self.scene.view.read(window)
-        self._filled |= pixels.filled
-        lost, kept = wanted & ~pixels.valid, wanted & pixels.valid
+        patch = self.scene.read(window)
+        self._filled |= patch.padded.filled
+        lost, kept = wanted & ~patch.valid, wanted & patch.valid
         self._drop("where the scene has no data", lost)
         for position in np.unique(classes[lost]):
             if position not in self.on_nodata:
@@ -108,4 +108,4 @@ class Survey:
                 self.on_nodata[position] = Window(
                     window.col_off + column, window.row_off + row, 1, 1
                 )
-        return Piece(window, pixels, np.flatnonzero(kept), classes[kept], regions[kept])
+        return Piece(window, patch, np.flatnonzero(kept), classes[kept], regions[kept])

@@ -19,14 +19,6 @@ class Table(NamedTuple):
     crs: str | None
 
 
-def spatial_layers(path: str) -> list[str]:
-    """Empty for a file that is not vector data."""
-    try:
-        return [name for name, geometry in pyogrio.list_layers(path) if geometry]
-    except DataSourceError:
-        return []
-
-
 def read_table(spec: LabelSpec, layers: list[str]) -> Table:
     path = spec.labels
     layer = _pick(path, "layer", spec.layer, layers)

@@ -12,7 +12,8 @@ from rasterio.windows import Window
 
 from svmap.config.schema import LabelSpec
 from svmap.errors import counted
-from svmap.imagery.grid import Grid, describe_extent
+from svmap.imagery.grid import Grid
+from svmap.imagery.shapes import extent_of, place, single_parts
 from svmap.labels.legend import Found, Key, keys_of
 from svmap.labels.paint import CONTESTED, UNLABELLED, Paint, digest, tally
 from svmap.labels.table import Table
@@ -31,18 +32,10 @@ class Vector:
         drawn = ~(shapely.is_missing(table.geometries) | shapely.is_empty(table.geometries))
         features = np.flatnonzero(labelled & drawn)
 
-        parts, owners = _parts(table.geometries[features])
-        bounds = shapely.total_bounds(parts) if len(parts) else None
-        self._extent = "nothing" if bounds is None else describe_extent(bounds, table.crs)
-        placed = shapely.transform(
-            parts, lambda xy: np.column_stack(grid.to_pixels(xy[:, 0], xy[:, 1], table.crs))
-        )
-        on_scene = np.isfinite(shapely.bounds(placed)).all(axis=1)
-        on_scene[on_scene] = shapely.intersects(
-            placed[on_scene], shapely.box(0, 0, grid.width, grid.height)
-        )
-
-        self._shapes, owners = placed[on_scene], owners[on_scene]
+        parts, owners = single_parts(table.geometries[features])
+        self._extent = extent_of(parts, table.crs)
+        self._shapes, on_scene = place(parts, table.crs, grid)
+        owners = owners[on_scene]
         self._regions = np.array(
             [digest(wkb) for wkb in shapely.to_wkb(parts[on_scene])], np.uint64
         )
@@ -84,18 +77,6 @@ class Vector:
         painted = classes[first]
         painted[painted != classes[last]] = CONTESTED
         return Paint(painted, np.r_[np.uint64(0), self._regions[near]][first])
-
-
-def _parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Single valid shapes, and the geometry that each came from."""
-    geometries, broken = geometries.copy(), ~shapely.is_valid(geometries)
-    geometries[broken] = shapely.make_valid(geometries[broken], method="structure")
-    owners = np.arange(len(geometries))
-    while (shapely.get_type_id(geometries) >= shapely.GeometryType.MULTIPOINT).any():
-        geometries, index = shapely.get_parts(geometries, return_index=True)
-        owners = owners[index]
-    kept = ~shapely.is_empty(geometries)
-    return geometries[kept], owners[kept]
 
 
 def _by_touch(shapes: np.ndarray) -> np.ndarray:

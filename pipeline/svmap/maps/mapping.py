@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.config.scenes import SceneSpec, check_names
+from svmap.config.globs import check_names, scene_name
+from svmap.config.scenes import SceneSpec
 from svmap.config.schema import ComputeSettings
 from svmap.errors import InputError, counted
 from svmap.imagery.scene import Named, fill_note
+from svmap.imagery.sources import open_spec
 from svmap.maps import preview
 from svmap.maps.geotiff import Write, write_map
 from svmap.maps.schedule import Scheduler, Threads, started
@@ -62,7 +64,9 @@ class _Tile(NamedTuple):
 def jobs_for_files(scenes: Sequence[Path], folder: Path, allow_drift: bool) -> list[Job]:
     """A job for each file, with a map in `folder` that is named after it."""
     paths = dict.fromkeys(scene.absolute() for scene in scenes)
-    named = [(path.stem, SceneSpec(path=str(path), allow_drift=allow_drift)) for path in paths]
+    named = [
+        (scene_name(path), SceneSpec(path=str(path), allow_drift=allow_drift)) for path in paths
+    ]
     check_names(named)
     jobs = [Job(name, spec, folder / f"{name}.tif") for name, spec in named]
     # By identity, since links and file systems that ignore case give one file several names.
@@ -90,7 +94,16 @@ def make_maps(
 
         def admit_and_map_if_small(model: Model, job: Job) -> tuple[Job, Outcome | _Admitted]:
             try:
-                admitted = _Admitted(job, *admit(model.recipe, model.ranges, job.name, job.spec))
+                admitted = _Admitted(
+                    job,
+                    *admit(
+                        model.recipe,
+                        model.ranges,
+                        job.name,
+                        open_spec(job.spec),
+                        job.spec.allow_drift,
+                    ),
+                )
             except InputError as error:
                 return job, error
             if len(jobs) < threads or math.prod(admitted.scene.grid.shape) > _SMALL_PIXELS:
@@ -154,9 +167,9 @@ def _make_map(
 
 
 def _classify_tile(model: Model, tile: _TileJob) -> _Tile:
-    pixels = tile.scene.view.read(tile.window)
-    codes, thinned = model.classify_pixels(pixels), None
+    patch = tile.scene.read(tile.window)
+    codes, thinned = model.classify_patch(patch), None
     if tile.previewed:
         step, bands = preview.step_for(tile.scene.grid), preview.display_bands(model.recipe.bands)
-        thinned = preview.thin(pixels, codes, tile.window, step, bands)
-    return _Tile(tile.window, codes, pixels.filled, thinned)
+        thinned = preview.thin(patch.values, codes, tile.window, step, bands)
+    return _Tile(tile.window, codes, patch.padded.filled, thinned)

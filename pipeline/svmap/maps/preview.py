@@ -8,7 +8,6 @@ from rasterio.windows import Window
 
 from svmap.files import atomic
 from svmap.imagery.grid import Grid
-from svmap.imagery.scene import Pixels
 
 _SIDE = 900
 _BRIGHTENING = 0.65  # Most land is dark beside roofs and cloud.
@@ -21,21 +20,21 @@ def step_for(grid: Grid) -> int:
 def display_bands(names: Sequence[str]) -> list[int]:
     """True colour if the names allow it, else three bands from across the list."""
     folded = [name.casefold() for name in names]
+    prefixes = [name.removesuffix("red") for name in folded if name.endswith("red")]  # of dates
     for choice in (("red", "green", "blue"), ("nir", "red", "green")):
-        if set(choice) <= set(folded):
-            return [folded.index(name) for name in choice]
+        for prefix in prefixes:
+            if all(prefix + name in folded for name in choice):
+                return [folded.index(prefix + name) for name in choice]
     return [int(share * len(names)) for share in (0.7, 0.45, 0.2)]
 
 
 def thin(
-    pixels: Pixels, codes: np.ndarray, window: Window, step: int, bands: list[int]
+    values: np.ndarray, codes: np.ndarray, window: Window, step: int, bands: list[int]
 ) -> np.ndarray:
     """(4, rows, columns): three bands and the class, at every `step`th pixel of the scene."""
     chosen = np.s_[-window.row_off % step :: step, -window.col_off % step :: step]
     with np.errstate(over="ignore"):  # Only values that mean no data overflow.
-        return np.array(
-            [*(pixels.values[band][chosen] for band in bands), codes[chosen]], np.float32
-        )
+        return np.array([*(values[band][chosen] for band in bands), codes[chosen]], np.float32)
 
 
 class Preview:

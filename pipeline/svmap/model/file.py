@@ -14,7 +14,8 @@ from svmap import __version__
 from svmap.config.schema import MAX_CLASSES, MAX_CODE
 from svmap.errors import InputError
 from svmap.files import atomic
-from svmap.imagery.features import Recipe, Scaling
+from svmap.imagery.features import Scaling
+from svmap.imagery.recipe import Recipe
 from svmap.labels.legend import Class, Legend
 from svmap.model.model import Model
 from svmap.model.record import Record, Training
@@ -125,6 +126,7 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
         and (floats["spread"] > 0).all()
         and floats["weights"].any()
         and codes == sorted(set(codes))
+        and all(feature.is_sound() for feature in recipe.features)
         and set(recipe.bands) <= set(recipe.source.names)
         and len(training.pixels) == len(training.regions) == classes
         and np.shape(training.tuning.validation.confusion) == (classes, classes)

@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmap.imagery.features import Recipe, Scaling
-from svmap.imagery.scene import Pixels
+from svmap.imagery.features import Scaling, compute
+from svmap.imagery.recipe import Recipe
+from svmap.imagery.scene import Patch
 from svmap.labels.legend import Legend
 from svmap.model.record import Training
 from svmap.predict.predictor import CHUNK, Predictor
 from svmap.predict.svm import SVM
+
+if TYPE_CHECKING:
+    from xarray import DataArray
 
 NO_CLASS = -1
 _CHUNK_VALUES = 1 << 22  # Features exist only for this many values at a time.
@@ -41,34 +46,38 @@ class Model:
         codes = [*(entry.code for entry in self.legend.classes), self.nodata]
         return np.array(codes, np.min_scalar_type(max(codes)))
 
-    def predict(self, pixels: Pixels, at: np.ndarray) -> np.ndarray:
+    def classify(self, scene: "DataArray", *, allow_drift: bool = False) -> "DataArray":
+        """Lazy (y, x) class codes for a (band, y, x) array, such as `open_scene` gives.
+
+        A few patches are read at once, to refuse a scene in other units than the training data.
+        """
+        from svmap.model.arrays import classify  # xarray takes half a second to load.
+
+        return classify(self, scene, allow_drift)
+
+    def classify_patch(self, patch: Patch) -> np.ndarray:
+        """(row, column) class codes, with `nodata` where the pixels are not valid."""
+        valid = patch.valid
+        tile = np.full(valid.shape, self.nodata, self.codes.dtype)
+        tile[valid] = self.codes[self.predict(patch, np.flatnonzero(valid))]
+        return tile
+
+    def predict(self, patch: Patch, at: np.ndarray) -> np.ndarray:
         """Positions in the legend for ascending flat positions of valid pixels."""
         classes = np.empty(len(at), np.int16)
         step = min(CHUNK, _CHUNK_VALUES // len(self.scaling.centre))
         for start in range(0, len(at), step):
             part = at[start : start + step]
-            unbroken = part[-1] - part[0] == len(part) - 1
-            where = slice(part[0], part[-1] + 1) if unbroken else part
-            classes[start : start + step] = self.predict_features(
-                self.recipe.features(pixels, where)
-            )
+            scaled = self.scaling(compute(self.recipe, patch, part), len(part))
+            classes[start : start + step] = self.predict_scaled(scaled)
         return classes
 
-    def predict_features(self, features: np.ndarray) -> np.ndarray:
-        """Positions in the legend for unscaled (features, n) values."""
-        samples = self.scaling(features)
+    def predict_scaled(self, samples: np.ndarray) -> np.ndarray:
+        """Positions in the legend for (n, features) samples."""
         if np.isfinite(samples).all():
             return self._predictor(samples)
         # Only a fill value that nothing declares is beyond float32 once scaled.
-        classes, finite = (
-            np.full(len(samples), NO_CLASS, np.int16),
-            np.isfinite(samples).all(axis=1),
-        )
+        finite = np.isfinite(samples).all(axis=1)
+        classes = np.full(len(samples), NO_CLASS, np.int16)
         classes[finite] = self._predictor(samples[finite])
         return classes
-
-    def classify_pixels(self, pixels: Pixels) -> np.ndarray:
-        """(row, column) class codes, with `nodata` where the pixels are not valid."""
-        tile = np.full(pixels.valid.shape, self.nodata, self.codes.dtype)
-        tile[pixels.valid] = self.codes[self.predict(pixels, np.flatnonzero(pixels.valid))]
-        return tile

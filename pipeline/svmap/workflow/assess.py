@@ -62,7 +62,8 @@ def _test(settings: Assess, model: Model, job: Job) -> tuple[dict[str, Any] | No
     names, notes = [entry.name for entry in model.legend.classes], []
     if settings.holdout:
         held = TrainingSet.load(layout.SAMPLES).held_out
-        matrix = _confusion(model.predict_features(held.features.T), held.classes, len(names))
+        scaled = model.scaling(held.features.T, len(held))
+        matrix = _confusion(model.predict_scaled(scaled), held.classes, len(names))
     elif settings.test.test:
         from svmap.workflow.testing import (
             TestLabels,
@@ -76,7 +77,7 @@ def _test(settings: Assess, model: Model, job: Job) -> tuple[dict[str, Any] | No
                 labels.positions, job.watch(f"Testing on {survey.scene.name}")
             ):
                 matrix += _confusion(
-                    model.predict(piece.pixels, piece.at), piece.classes, len(names)
+                    model.predict(piece.patch, piece.at), piece.classes, len(names)
                 )
         notes = labels.all_notes()
     else:

@@ -20,6 +20,8 @@ BATCHES = WORK / "batches"
 RECEIPTS = WORK / "maps"
 PREVIEWS = WORK / "previews"
 
+RESULTS = (MODEL, TUNING_CSV, SUMMARY, REPORT, MAPS, LOGS, WORK)
+
 
 def settings(job: str) -> Path:
     return SETTINGS / f"{job}.json"

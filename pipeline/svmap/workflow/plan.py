@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from svmap.config.scenes import SceneSpec, expand
+from svmap.config.globs import Globs
+from svmap.config.scenes import SceneSpec
 from svmap.config.schema import Config, LabelSpec
+from svmap.config.values import file_behind
 from svmap.errors import InputError, suggestion
 from svmap.files import stamp
 from svmap.imagery import sources
@@ -23,12 +25,13 @@ class Plan:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.output = Path(config.output).resolve()
-        self._entries = expand(config.scenes, self._is_result)
+        self._results = [(self.output / own).resolve() for own in layout.RESULTS]
+        self._entries = Globs(config.folder, self._is_result).expand(config.scenes)
         self.scenes = {
             name: spec for entry in self._entries.values() for name, spec in entry.items()
         }
         self.maps = self._maps()
-        self._state_of = cache(lambda name: sources.fingerprint(self.scenes[name]))
+        self._files_of = cache(lambda name: sources.survey_files(self.scenes[name]))
         self._check_files()
 
     @property
@@ -54,7 +57,7 @@ class Plan:
         batches: dict[str, dict[str, settings.MapOrder]] = {}
         for name in self.maps:
             spec = self.scenes[name]
-            state = digest([spec.model_dump(), self._state_of(name)])
+            state = digest([spec.model_dump(), self._files_of(name)])
             order = settings.MapOrder(state=state, scene=spec, preview=name in previews)
             batches.setdefault(self._batch(name), {})[name] = order
         for batch, maps in batches.items():
@@ -111,14 +114,14 @@ class Plan:
         classes = [(c, s) for c, s in self.config.classes.items() if s.name or s.sources or c == 0]
         return {
             "state": digest(
-                [[self._state_of(e.scene), label_files.fingerprint(e.labels)] for e in entries]
+                [[self._files_of(e.scene), label_files.fingerprint(e.labels)] for e in entries]
             ),
             "scenes": {entry.scene: self.scenes[entry.scene] for entry in entries},
             "classes": {code: spec.model_copy(update={"color": None}) for code, spec in classes},
         }
 
     def _batch(self, name: str) -> str:
-        if sources.size(self.scenes[name]) < _OWN_JOB_BYTES:
+        if self._files_of(name)[1] < _OWN_JOB_BYTES:
             return "small"
         # Snakemake would read braces in a scene's name as a wildcard.
         plain = "".join(c if c.isascii() and c.isalnum() else "_" for c in name)
@@ -164,6 +167,9 @@ class Plan:
                     f"{key}: {path} lies where this run writes its results, and could be "
                     "overwritten. Move it, or change `output`."
                 )
+        # A file deep in a scene may not be in use, and is looked for only if it is.
+        named = {path: key for path, key in named.items() if not key.startswith("scenes.")}
+        named |= {file_behind(own): f"scenes.{n}" for n in used if (own := self.scenes[n].path)}
         if config.model.file:
             named[config.model.file] = "model.file"
         if missing := [
@@ -175,6 +181,4 @@ class Plan:
 
     def _is_result(self, path: Path) -> bool:
         path = path.resolve()
-        files = (layout.MODEL, layout.TUNING_CSV, layout.SUMMARY, layout.REPORT)
-        folders = (layout.MAPS, layout.LOGS, layout.WORK)
-        return any(path.is_relative_to((self.output / own).resolve()) for own in (*files, *folders))
+        return any(path.is_relative_to(own) for own in self._results)

@@ -72,6 +72,8 @@ class Run:
         dag = self._workflow.dag
         if not self._started and dag is not None and not any(dag.needrun_jobs()):
             self._conclude()  # There was nothing to do, and then Snakemake calls no handler.
+        elif not self._started and "all" in map(str, self._workflow.output_settings.quiet or ()):
+            self._last_words = ["Snakemake stopped before any job. To see why, add: -- --verbose"]
         if self._last_words:
             print("\n" + "\n".join(self._last_words), file=sys.stderr)
 

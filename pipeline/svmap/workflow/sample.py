@@ -1,12 +1,16 @@
 """Stage: from scenes and training labels to a sample of labelled pixels."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from svmap.errors import InputError, listing
 from svmap.imagery import drift
-from svmap.imagery.features import Recipe
+from svmap.imagery.area import pixel_metres
+from svmap.imagery.features import band_values, compute
+from svmap.imagery.recipe import Feature, Recipe
+from svmap.imagery.regrid import on_grid
 from svmap.imagery.scene import Scene
 from svmap.imagery.sources import open_spec
 from svmap.labels.groups import hold_out
@@ -15,6 +19,8 @@ from svmap.labels.paint import Lattice, digest, mix
 from svmap.labels.sampling import Reservoir, Samples, allowance
 from svmap.labels.sources import open_labels
 from svmap.labels.survey import Piece, Survey
+from svmap.model.admission import admit
+from svmap.model.refine import refine
 from svmap.progress import Watch
 from svmap.workflow import layout
 from svmap.workflow.job import Job
@@ -28,72 +34,64 @@ def run(job: Job) -> None:
 
 def draw(settings: Sample, watch: Watch) -> TrainingSet:
     scenes = {name: open_spec(spec) for name, spec in settings.scenes.items()}
-    recipe = Recipe.from_settings(settings.features, next(iter(scenes.values())).bands)
-    surveys = []
+    first = next(iter(scenes))
+    recipe = Recipe.from_settings(settings.features, scenes[first].bands)
+    recipe = replace(recipe, pixel_metres=pixel_metres(recipe.bind(first, scenes[first]).grid))
+    surveys, notes = [], []
     for name, scene in scenes.items():
-        view, entries = recipe.bind(name, scene), [e for e in settings.training if e.scene == name]
-        surveys.append(
-            Survey(view, [open_labels(e, view.grid, settings.zero_is_class) for e in entries])
-        )
-    legend, notes = build_legend(settings.classes, [s.found for v in surveys for s in v.sources])
+        named, scene_notes = admit(recipe, None, name, scene, settings.scenes[name].allow_drift)
+        entries = [entry for entry in settings.training if entry.scene == name]
+        sources = [open_labels(entry, named.grid, settings.zero_is_class) for entry in entries]
+        surveys.append(Survey(named, sources))
+        notes += scene_notes
+    files = [source.found for survey in surveys for source in survey.sources]
+    legend, legend_notes = build_legend(settings.classes, files)
 
-    share = settings.holdout or 0.0
-    reservoir = Reservoir(
-        len(legend), partial(allowance, settings.sampling, factor=1 / (1 - share))
-    )
+    share, seed = settings.holdout or 0.0, settings.sampling.seed
+    allow = partial(allowance, settings.sampling)
+    reservoir = Reservoir(len(legend), partial(allow, factor=1 / (1 - share)))
     for number, survey in enumerate(surveys):
-        name = survey.scene.name
-        lattice, salt = (
-            Lattice.of(survey.scene.grid, name),
-            digest(f"{settings.sampling.seed} {number}".encode()),
-        )
-        for piece in survey.pieces(legend.positions, watch(f"Sampling {name}")):
-            _offer(reservoir, piece, recipe, lattice, salt, number)
-        notes += recipe.source.notes_on(scenes[name].bands, name) + survey.notes("training")
-    if not reservoir.counts.all():
-        raise _vanished(
-            np.flatnonzero(reservoir.counts == 0).tolist(), legend, recipe, surveys, scenes
-        )
+        lattice = Lattice.of(survey.scene.grid, survey.scene.name)
+        for piece in survey.pieces(legend.positions, watch(f"Sampling {survey.scene.name}")):
+            _offer(reservoir, piece, recipe, lattice, seed, number)
+        notes += survey.notes("training")
+    if lost := np.flatnonzero(reservoir.counts == 0).tolist():
+        raise _vanished(lost, legend, recipe, surveys, scenes)
 
     samples = reservoir.samples()
-    held = (
-        hold_out(samples, share, settings.sampling.seed) if share else np.zeros(len(samples), bool)
-    )
+    held = np.zeros(len(samples), np.bool_)
     if share:
+        held = hold_out(samples, share, seed)
         notes += _holdout_notes(samples, held, legend)
-    training = samples[~held].first(allowance(settings.sampling, reservoir.counts))
-
+    training = samples[~held].first(allow(reservoir.counts))
     ranges, drift_notes = _ranges(settings, recipe, surveys, training)
-    varying = np.flatnonzero(np.ptp(training.features, axis=0) > 0)
-    if not len(varying):
-        raise InputError(
-            f"Every training pixel has the same values in {listing(recipe.names)}. "
-            "Check that the labels lie on the scene's data."
-        )
-    if constant := np.delete(recipe.names, varying).tolist():
-        notes.append(f"Left out {listing(constant)}, for having one value in all training pixels.")
-    facts = Facts(
-        recipe=recipe.keeping(varying.tolist()),
-        classes=list(legend.classes),
-        notes=notes + drift_notes,
-    )
+    refined = refine(recipe, training)
     return TrainingSet(
-        facts, training.keeping(varying), samples[held].keeping(varying), ranges[varying]
+        facts=Facts(
+            recipe=refined.recipe,
+            classes=list(legend.classes),
+            notes=[*legend_notes, *notes, *drift_notes, *refined.notes],
+        ),
+        samples=refined.apply(training),
+        held_out=refined.apply(samples[held]),
+        ranges=ranges[refined.bands],
     )
 
 
 def _offer(
-    reservoir: Reservoir, piece: Piece, recipe: Recipe, lattice: Lattice, salt: int, number: int
+    reservoir: Reservoir, piece: Piece, recipe: Recipe, lattice: Lattice, seed: int, scene: int
 ) -> None:
     rows, columns = piece.rows_and_columns()
-    priorities = mix(salt, rows << 32 | columns)
+    priorities = mix(digest(f"{seed} {scene}".encode()), rows << 32 | columns)
 
     def fetch(chosen: np.ndarray) -> Samples:
+        at = piece.at[chosen]
         return Samples(
-            features=recipe.features(piece.pixels, piece.at[chosen]).T.astype(np.float64),
+            features=np.array(list(compute(recipe, piece.patch, at)), np.float64).T,
+            bands=band_values(piece.patch, at).T.astype(np.float64),
             classes=piece.classes[chosen].astype(np.int64),
             regions=piece.regions[chosen],
-            scenes=np.full(len(chosen), number),
+            scenes=np.full(len(chosen), scene),
             places=np.column_stack([rows[chosen] + lattice.row, columns[chosen] + lattice.column]),
             priorities=priorities[chosen],
         )
@@ -106,13 +104,12 @@ def _vanished(
 ) -> InputError:
     for survey in surveys:
         if window := survey.on_nodata.get(lost[0]):
-            name = survey.scene.name
-            empty = [
-                band
-                for k, band in enumerate(recipe.bands)
-                if not recipe.keeping([k]).bind(name, scenes[name]).view.read(window).valid.any()
-            ]
-            cause, advice = "has no data", "Move the labels, or check the scene's `nodata`."
+            name, empty = survey.scene.name, []
+            for band in recipe.bands:
+                alone = replace(recipe, features=(Feature(band, "band", (band,)),))
+                view = on_grid(alone.bind(name, scenes[name]).view, survey.scene.grid)
+                empty += [] if view.read(window).valid.any() else [band]
+            cause, advice = "has no data", "Move the labels, or check its `nodata` and `mask`."
             if 0 < len(empty) < len(recipe.bands):
                 cause = f"has no data in band {listing(empty)}"
                 advice = f"Leave it out with `features: {{exclude: [{listing(empty)}]}}`."
@@ -131,24 +128,22 @@ def _holdout_notes(samples: Samples, held: np.ndarray, legend: Legend) -> list[s
             "`validation.holdout` sets whole regions aside, but no class has more than one. "
             "Label more places, or remove `holdout`."
         )
-    untested = np.setdiff1d(samples.classes, samples.classes[held]).tolist()
-    return [f"The holdout lacks class {legend.names(untested)}, which has only one region."] * bool(
-        untested
-    )
+    if untested := np.setdiff1d(samples.classes, samples.classes[held]).tolist():
+        return [f"The holdout lacks class {legend.names(untested)}, which has only one region."]
+    return []
 
 
 def _ranges(
     settings: Sample, recipe: Recipe, surveys: list[Survey], training: Samples
 ) -> tuple[np.ndarray, list[str]]:
     """The values that training has seen. Further scenes must be in the first one's units."""
-    seen = [
-        np.hstack([drift.probe(survey.scene, 8), training.features[training.scenes == number].T])
-        for number, survey in enumerate(surveys)
-    ]
-    usable = [
-        (survey.scene, values) for survey, values in zip(surveys, seen, strict=True) if values.size
-    ]
-    first, notes = drift.ranges(usable[0][1]), []
-    for scene, _ in usable[1:]:
-        notes += drift.check(scene, first, recipe.bands, settings.scenes[scene.name].allow_drift)
+    seen, notes = list[np.ndarray](), []
+    for number, scene in enumerate(survey.scene for survey in surveys):
+        if seen:
+            allowed = settings.scenes[scene.name].allow_drift
+            notes += drift.check(scene, drift.ranges(seen[0]), recipe.bands, allowed)
+        values = np.hstack(
+            [drift.probe(scene.view, 8), training.bands[training.scenes == number].T]
+        )
+        seen += [values] if values.size else []
     return drift.ranges(np.hstack(seen)), notes

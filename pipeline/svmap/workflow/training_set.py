@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from svmap.files import atomic
-from svmap.imagery.features import Recipe, Scaling
+from svmap.imagery.features import Scaling
+from svmap.imagery.recipe import Recipe
 from svmap.labels.legend import Class, Legend
 from svmap.labels.sampling import Samples
 from svmap.model.record import Record
@@ -33,7 +34,7 @@ class TrainingSet:
 
     def scaled(self, method: str) -> tuple[Scaling, np.ndarray]:
         scaling = Scaling.fit(self.samples.features.T, method)
-        return scaling, scaling(self.samples.features.T)
+        return scaling, scaling(self.samples.features.T, len(self.samples))
 
     def save(self, path: Path) -> None:
         arrays = {f"samples.{name}": array for name, array in vars(self.samples).items()}

@@ -1,0 +1,97 @@
+"""Which features a classifier sees: bands, indices and neighbourhood statistics."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from svmap.config import expressions
+from svmap.config.schema import MAX_FEATURES, MAX_WINDOW, FeatureSettings
+from svmap.errors import InputError, listing
+from svmap.imagery.bands import Bands
+from svmap.imagery.scene import Named, Scene
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Literal["band", "index", "mean", "std"]
+    bands: tuple[str, ...]  # for an index, those that its names stand for, in order of first use
+    window: int = 1
+    expression: str | None = None
+    limits: tuple[float, float] | None = None  # an index is clipped to these
+
+    def is_sound(self) -> bool:
+        """For one that was read from a file."""
+        if self.kind == "index":
+            names = expressions.names_in(expressions.parse(self.expression or ""))
+            return len(names) == len(self.bands) and self.window == 1
+        windows = [1] if self.kind == "band" else range(3, MAX_WINDOW + 1, 2)
+        return len(self.bands) == 1 and self.window in windows
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: Bands  # all bands of the first training scene
+    features: tuple[Feature, ...]
+    pixel_metres: float | None = None  # of that scene, since a window's meaning depends on it
+
+    @classmethod
+    def from_settings(cls, settings: FeatureSettings, source: Bands) -> Self:
+        chosen = [source.names[band] for band in source.choose(settings.bands, settings.exclude)]
+        features = [Feature(name, "band", (name,)) for name in chosen]
+        for name, expression in settings.indices.items():
+            features += _indices(name, expression, source)
+        if texture := settings.texture:
+            features += [
+                Feature(f"{name}_{stat}{window}", stat, (name,), window)
+                for window in dict.fromkeys(texture.windows)
+                for name in chosen
+                for stat in dict.fromkeys(texture.stats)
+            ]
+        if not 1 <= len(features) <= MAX_FEATURES:
+            raise InputError(
+                f"`features` gives {len(features):,} features, and a model takes 1 to "
+                f"{MAX_FEATURES:,}. Change `bands`, `exclude` or `texture`."
+            )
+        return cls(replace(source, trouble=""), tuple(features))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """Those that are read."""
+        return tuple(dict.fromkeys(band for feature in self.features for band in feature.bands))
+
+    @property
+    def halo(self) -> int:
+        return max(feature.window for feature in self.features) // 2
+
+    def keeping(self, features: Sequence[int]) -> Self:
+        return replace(self, features=tuple(self.features[feature] for feature in features))
+
+    def bind(self, name: str, scene: Scene) -> Named:
+        """The scene's bands that this recipe reads, in its order."""
+        return Named(name, scene.view(self.source.match(self.bands, scene.bands, name)), self.halo)
+
+
+def _indices(name: str, expression: str, source: Bands) -> Iterator[Feature]:
+    """One for the scene, or one for each entry of a stack that has the bands."""
+    needed = expressions.names_in(expressions.parse(expression))
+    first = needed[0]
+    prefixes = [
+        band[: -len(first)] for band in source.names if f"_{band.casefold()}".endswith(f"_{first}")
+    ]
+    found = {
+        prefix: tuple(source.names[at] for at in positions if at is not None)
+        for prefix in prefixes
+        if None not in (positions := [source.find(prefix + band) for band in needed])
+    }
+    if not found:
+        raise InputError(
+            f"features.indices: {name} needs the bands {listing(needed)}, and the scene has "
+            f"{listing(source.names)}. Name them with `band_names`. {source.trouble}".strip()
+        )
+    for prefix, bands in found.items():
+        yield Feature(prefix + name, "index", bands, expression=expression)
