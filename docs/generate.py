@@ -1,11 +1,12 @@
-"""Write docs/config.md from the config's own definitions: `python docs/generate.py`."""
+"""Write docs/config.md and the JSON Schema from the config's own definitions."""
 
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from svmap.config import schema
+from svmap.config import editor, schema
 from svmap.config.scenes import MaskSpec, SceneSpec
+from svmap.files import to_json
 
 INTRO = """\
 # Config reference
@@ -15,6 +16,13 @@ INTRO = """\
 A config is a YAML file. The smallest has `output`, `scenes` and `training`. An unknown or repeated
 key is an error. Numbers may be written as `1e-3` or `2^5`, and a list of one item needs no
 brackets. [Your own data](data.md) explains the keys by example.
+
+Editors that use the YAML language server, such as VS Code, complete and check a config from the
+[JSON Schema](../pipeline/svmap/config/schema.json). The first line that `svmap init` writes points
+them to it.
+
+A config may have up to 1 MB, 200,000 values and 32 levels of nesting. An index may have up to 500
+characters. A file may have up to 4,096 bands, and a model that many features and 255 classes.
 """
 
 SECTIONS = {
@@ -53,7 +61,10 @@ def reference() -> str:
 
 
 def pages() -> dict[Path, str]:
-    return {Path(__file__).parent / "config.md": reference()}
+    return {
+        Path(__file__).parent / "config.md": reference(),
+        editor.PATH: to_json(editor.json_schema()),
+    }
 
 
 if __name__ == "__main__":

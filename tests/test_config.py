@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 import rasterio.shutil
 
@@ -83,6 +84,39 @@ def test_mistakes_are_named(load, addition, words):
     with pytest.raises(InputError, match=r"c\.yaml") as caught:
         load(BASE + addition)
     assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("addition", "words"),
+    [
+        ("#" * (1 << 20), "over 1 MB"),
+        ("maps: " + "[" * 10_000, "more than 32 deep"),
+        ("maps: &x [*x]", "more than 32 deep"),
+        (
+            "a0: &a0 x\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}]\n" for k in range(40)),
+            "more than 32 deep",
+        ),
+        (
+            "a0: &a0 x\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k},' * 9}]\n" for k in range(20)),
+            "200,000 values",
+        ),
+        ("features: {indices: {x: " + "nir+" * 200 + "1}}", "up to 500 characters"),
+        ("maps: !!int x", "does not fit its !! tag"),
+    ],
+    ids=["size", "nesting", "loop", "nested aliases", "alias bomb", "expression", "tag"],
+)
+def test_limits(load, addition, words):
+    with pytest.raises(InputError, match=words):
+        load(BASE + addition)
+
+
+def test_too_many_bands_features_or_classes(project):
+    project.target(np.ones((4097, 2, 2), "uint8"))
+    assert "4,097 bands, and the limit is 4,096" in project.run().summary["failed"]["b"]
+    project.raster("a.tif", np.ones((1400, 32, 32), "uint8"))
+    assert "4,200 features" in project.refusal(features={"texture": {}})
+    project.raster("mask.tif", np.arange(1024, dtype="uint16").reshape(32, 32))
+    assert "1,023 classes" in project.refusal(features={})
 
 
 def test_a_config_that_is_not_utf_8(load):

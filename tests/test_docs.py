@@ -1,13 +1,18 @@
 """The docs say what the code does."""
 
+import json
 import re
 import runpy
 
+import jsonschema
 import pytest
+import yaml
 
 from project import ROOT
+from svmap.config import editor
 from svmap.config.reader import load_config
 
+SCHEMA = json.loads(editor.PATH.read_bytes())
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -31,6 +36,24 @@ def test_every_config_example_is_valid(block, tmp_path):
     ]
     (tmp_path / "c.yaml").write_text(block + "".join(missing), "utf-8")
     assert load_config(tmp_path / "c.yaml").scenes
+    jsonschema.validate(yaml.safe_load((tmp_path / "c.yaml").read_bytes()), SCHEMA)
+
+
+@pytest.mark.parametrize(
+    ("addition", "valid"),
+    [
+        ("model: {C: [2^5, 1], gamma: 1e-3}\nfeatures: {bands: [1, nir], indices: ndvi}", True),
+        ("modle: {}", False),
+        ("model: {C: -1}", False),
+        ("validation: {split: random}", False),
+        ("features: {indices: [ndv]}", False),
+        ("test: [{scene: a}]", False),
+        ("scenes: {a: {stack: {red: {pth: x}}}}", False),
+    ],
+)
+def test_the_schema_tells_good_from_bad(addition, valid):
+    config = yaml.safe_load((ROOT / "configs/demo.yaml").read_bytes()) | yaml.safe_load(addition)
+    assert jsonschema.Draft202012Validator(SCHEMA).is_valid(config) == valid
 
 
 @pytest.mark.parametrize("block", blocks("python"), ids=lambda block: block.split()[1])

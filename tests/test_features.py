@@ -115,7 +115,7 @@ def test_texture_is_over_the_valid_neighbours(project):
 
 
 @pytest.mark.parametrize("shape", [(37, 41), (3, 100)])
-def test_tiles_change_no_label_with_texture(project, shape):
+def test_tiles_change_no_label_with_texture_and_a_majority_filter(project, shape):
     truth = ndimage.median_filter(np.random.default_rng(0).integers(1, 4, shape), 2)
     project.target(image(truth, noise=500), profile={"nodata": 1})
     project.raster("a.tif", image(noise=500))
@@ -123,7 +123,7 @@ def test_tiles_change_no_label_with_texture(project, shape):
     maps = []
     for tile in (8, 16, 1000):
         (project.output / "maps/b.tif").unlink(missing_ok=True)
-        maps.append(project.run(2, compute={"tile": tile}).map("b"))
+        maps.append(project.run(2, compute={"tile": tile}, maps={"majority": 5}).map("b"))
     assert len(np.unique(maps[0])) > 2
     np.testing.assert_array_equal(maps[:2], maps[1:])
 

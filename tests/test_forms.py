@@ -76,6 +76,13 @@ def test_bands_at_three_resolutions_keep_their_edges(project, values):
     np.testing.assert_array_equal(values(stack=stack, resolution=20), means)
 
 
+def test_without_a_constant_finest_band_training_is_on_the_maps_grid(project):
+    project.raster("pan.tif", np.ones((64, 64), "uint8"), transform=at(0, 0, 0.5))
+    project.run(scenes={"a": {"stack": {"june": "a.tif", "pan": "pan.tif"}}})
+    np.testing.assert_array_equal(project.map(), TRUTH)
+    assert project.classes("training_pixels") == [80, 80, 80] and "Left out pan" in project.notes
+
+
 def test_terrain_in_another_crs_lands_where_gdal_puts_it(project, values):
     heights = np.random.default_rng(0).integers(1, 900, (1, 64, 64), np.int16)
     dem = warped(project, "dem.tif", heights, "EPSG:4326", 3e-4)

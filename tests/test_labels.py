@@ -155,6 +155,19 @@ def test_polygons_in_degrees(project, name):
     assert project.classes("training_regions") == [5, 5, 5]
 
 
+def test_kml_as_google_earth_saves_it(project):
+    marks = "".join(
+        f"<Placemark><name>{value}</name><Polygon><outerBoundaryIs><LinearRing><coordinates>"
+        + " ".join(f"{x},{y},0" for x, y in shape.exterior.coords)
+        + "</coordinates></LinearRing></outerBoundaryIs></Polygon></Placemark>"
+        for shape, value in in_degrees(squares("abc"))
+    )
+    document = f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{marks}</Document></kml>'
+    (project.folder / "fields.kml").write_text(document)
+    project.train_on("fields.kml", field="name")
+    assert_base_case(project.run())
+
+
 def test_esris_wording_and_a_zipped_shapefile(project):
     project.vector("fields.shp", squares())
     assert "WGS_1984_UTM_Zone_33N" in (project.folder / "fields.prj").read_text()

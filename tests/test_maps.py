@@ -13,9 +13,12 @@ import pytest
 import rasterio
 from affine import Affine
 
-from project import DATA, TRUTH, image, mask, read_map, squares, svmap
+from project import DATA, TRANSFORM, TRUTH, image, mask, read_map, squares, svmap
 from svmap.errors import InputError
 from svmap.imagery.gdal import category_names
+from svmap.imagery.grid import Grid, tiles
+from svmap.maps.geotiff import write_map
+from svmap.maps.majority import majority_filter
 from svmap.model.file import load_model
 
 
@@ -36,6 +39,59 @@ def test_tiles_and_cores_change_no_label(project, shape):
         maps.append((project.map("b").tolist(), project.summary["maps"]))
     assert all(other == maps[0] for other in maps)
     assert set(np.ravel(maps[0][0])) == {0, 1, 2, 3}
+
+
+def test_the_majority_filter_against_a_plain_count():
+    codes = (
+        np.random.default_rng(0)
+        .choice([0, 2, 5, 300], (19, 23), p=[0.4, 0.2, 0.2, 0.2])
+        .astype("uint16")
+    )
+    for side in (3, 7):
+        expected, reach = codes.copy(), side // 2
+        for row, column in np.argwhere(codes):
+            near = codes[
+                max(0, row - reach) : row + reach + 1, max(0, column - reach) : column + reach + 1
+            ]
+            expected[row, column] = max(
+                (2, 5, 300),
+                key=lambda c, near=near, own=codes[row, column]: ((near == c).sum(), c == own, -c),
+            )
+        np.testing.assert_array_equal(majority_filter(codes, 0, side), expected)
+
+
+@pytest.mark.parametrize("test", ["labels", "holdout"])
+def test_accuracy_and_areas_describe_the_filtered_map(project, test):
+    project.raster("a.tif", image(noise=700))
+    if test == "labels":
+        tested = (mask() == 0) & (np.random.default_rng(0).random((32, 32)) < 0.2)
+        project.config["test"] = {
+            "scene": "a",
+            "labels": project.raster("t.tif", TRUTH * tested).name,
+        }
+    else:
+        project.run(validation={"holdout": 0.4})
+        places = np.load(project.output / ".svmap/samples.npz")["held_out.places"]
+        tested = tuple((places - (-500_000, 50_000)).T)
+    plain = project.run().map()
+    smooth = project.run(maps={"majority": 3}, compute={"tile": 7}).map()
+    np.testing.assert_array_equal(smooth, majority_filter(plain, 0, 3))
+    assert (
+        project.summary["test"]["accuracy"]
+        == (smooth == TRUTH)[tested].mean()
+        > (plain == TRUTH)[tested].mean()
+    )
+    assert project.summary["maps"]["a"]["pixels"]["2"] == (smooth == 2).sum()
+
+
+def test_a_map_that_may_pass_4_gb_is_a_bigtiff(project):
+    project.raster("mask.tif", mask((1, 2, 300), "uint16"))
+    model, path = load_model(project.run().output / "model.npz"), project.folder / "huge.tif"
+    grid, tile = Grid(31_744, 31_744, TRANSFORM, None), np.zeros((1024, 1024), np.uint16)
+    write_map(
+        path, grid, model, lambda write: [write(w, tile) for w in tiles(grid.window, 1024, 1024)], 2
+    )
+    assert path.read_bytes()[:4] == b"II+\0" != (project.output / "maps/a.tif").read_bytes()[:4]
 
 
 def test_the_profile_is_fresh_and_lossless(project):

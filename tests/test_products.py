@@ -149,7 +149,9 @@ def test_landsat_fill_cloud_and_shadow(tmp_path):
 
 
 def test_a_landsat_product_makes_a_map(project):
-    stored = {number: (image(noise=5)[(number - 2) % 4] / 1e4 + 0.2) / 2.75e-5 for number in range(1, 8)}
+    stored = {
+        number: (image(noise=5)[(number - 2) % 4] / 1e4 + 0.2) / 2.75e-5 for number in range(1, 8)
+    }
     landsat(project.folder / "LC08", stored)
     project.run(scenes={"a": "LC08"}, features={"bands": [], "indices": ["ndvi"]})
     np.testing.assert_array_equal(project.map(), TRUTH)

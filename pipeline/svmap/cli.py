@@ -37,6 +37,39 @@ def _commands(
 
 
 @app.command()
+def init(
+    image: Annotated[
+        list[Path], typer.Argument(help="A raster or product, or several band files.")
+    ],
+    labels: Annotated[Path, typer.Argument(help="A mask, a vector file, or a CSV of points.")],
+    field: Annotated[str | None, typer.Option(help="The attribute that holds the class.")] = None,
+    layer: Annotated[str | None, typer.Option(help="The layer, if there are several.")] = None,
+) -> None:
+    """Print a short config that runs. Save it in this folder: svmap init ... > my.yaml"""
+    from svmap.progress import on_screen
+    from svmap.workflow.starter import starter
+
+    with on_screen() as watch:
+        text = starter(image, labels, field, layer, watch)
+    print(text)
+
+
+@app.command()
+def check(config: Annotated[Path, typer.Argument(help="The project's YAML file.")]) -> None:
+    """Show what a run would use, and every problem that would stop it. Trains nothing."""
+    from svmap.config.reader import load_config
+    from svmap.progress import on_screen
+    from svmap.workflow.inspection import Inspection
+
+    with on_screen() as watch:
+        found = Inspection(load_config(config), watch)
+    print(*found.lines(), sep="\n", flush=True)
+    if found.problems:
+        raise InputError("\n".join(f"Problem: {problem}" for problem in found.problems))
+    print("No problem found.")
+
+
+@app.command()
 def run(
     config: Annotated[Path, typer.Argument(help="The project's YAML file.")],
     args: Annotated[
@@ -71,6 +104,9 @@ def classify(
     scheduler: Annotated[
         str | None, typer.Option(help="A dask.distributed scheduler's address.")
     ] = None,
+    majority: Annotated[
+        int | None, typer.Option(min=3, max=51, help="A majority filter's window.")
+    ] = None,
     allow_drift: Annotated[
         bool, typer.Option("--allow-drift", help="Accept values far from the training scenes'.")
     ] = False,
@@ -81,6 +117,8 @@ def classify(
     from svmap.model.file import load_model
     from svmap.progress import on_screen
 
+    if majority and majority % 2 == 0:
+        raise InputError(f"--majority {majority} should be odd, so that the window has a centre.")
     failures = []
 
     def finished(job: Job, outcome: Outcome) -> None:
@@ -92,7 +130,7 @@ def classify(
         print(job.path)
 
     jobs, compute = (
-        jobs_for_files(scenes, output, allow_drift),
+        jobs_for_files(scenes, output, allow_drift, majority),
         ComputeSettings(scheduler=scheduler),
     )
     with on_screen() as watch:

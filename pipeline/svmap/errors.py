@@ -1,11 +1,24 @@
 """The one error that users are meant to see, and wording shared by messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """A mistake in a file or setting. The message says where, what was found and what to do."""
+
+
+class Problems(list[str]):
+    """Mistakes that are gathered, so that they can be reported together."""
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if str(error) not in self:
+                self.append(str(error))
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -12,6 +12,13 @@ from svmap.config.schema import Config
 from svmap.errors import InputError, suggestion
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 200_000  # with each alias counted in full
+
+
+class _Mistake(yaml.MarkedYAMLError):
+    """Valid YAML that a config may not be."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -22,6 +29,36 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def __init__(self, text: bytes) -> None:
+        super().__init__(text)
+        self._depth = 0
+        self._sizes: dict[int, tuple[int, int]] = {}  # each finished node's values and depth
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        mark = self.peek_event().start_mark
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        node = super().compose_node(parent, index) if self._depth <= MAX_DEPTH else None
+        self._depth -= 1
+        if node is not None and not is_alias:
+            inner = [] if isinstance(node, yaml.ScalarNode) else node.value
+            children = [n for item in inner for n in (item if isinstance(item, tuple) else [item])]
+            sizes = [self._sizes[id(child)] for child in children]
+            self._sizes[id(node)] = (
+                1 + sum(n for n, _ in sizes),
+                1 + max((d for _, d in sizes), default=0),
+            )
+        # A node that is not finished by now contains itself.
+        values, depth = self._sizes.get(id(node), (0, MAX_DEPTH + 1))
+        if depth > MAX_DEPTH:
+            raise _Mistake(problem=f"the nesting is more than {MAX_DEPTH} deep", problem_mark=mark)
+        if values > MAX_VALUES:
+            raise _Mistake(
+                problem=f"there are more than {MAX_VALUES:,} values; use a `glob`",
+                problem_mark=mark,
+            )
+        return node
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen = set()
@@ -29,7 +66,7 @@ class _Loader(yaml.SafeLoader):
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     problem = f"the key '{key.value}' is given twice; keep one"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                    raise _Mistake(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
         return node
 
@@ -47,15 +84,25 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
 
 def _parse(path: Path) -> Any:
     try:
-        return yaml.load(path.read_bytes(), _Loader)
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path} is over 1 MB, the limit for a config. Is it the right file?")
+        return yaml.load(text, _Loader)
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         found, hint = " ".join(filter(None, [error.context, error.problem])), ""
-        if error.context or not found.endswith("keep one"):
+        if not isinstance(error, _Mistake):
             hint = " Indent with spaces, and put single quotes round text that has : # * { [ or \\."
         raise InputError(f"{path}{line}: {found}.{hint}") from None
+    except (ValueError, LookupError, AttributeError):  # from a tag such as !!int
+        raise InputError(
+            f"{path} has a value that does not fit its !! tag. Remove the tag."
+        ) from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
 

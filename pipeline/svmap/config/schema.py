@@ -192,6 +192,8 @@ class MapSettings(Section):
 
     scenes: Texts | None = None
     """Names of scenes, or of `glob` entries. Default: all."""
+    majority: Window | None = None
+    """The side of a majority filter's window: odd, from 3 to 51. Default: no filter."""
 
 
 class ComputeSettings(Section):

@@ -40,8 +40,12 @@ def opened(path: str) -> Iterator[Any]:
             yield dataset
     except GDAL_ERRORS as error:
         advice = "Check that it is a raster, and that it was copied or downloaded whole."
+        if not path.startswith(("/vsi", "NETCDF:", "HDF5:")) and not Path(path).exists():
+            raise InputError(f"{path} does not exist. Check its name and folder.") from None
         if Path(path).is_dir():
             advice = "It has no Sentinel-2 or Landsat metadata. For band files, use `stack`."
+        elif path.lower().endswith((".shp", ".gpkg", ".geojson", ".kml")):
+            advice = "Check that it is whole. A shapefile needs its .shx and .dbf beside it."
         raise InputError(f"Cannot read {path}: {reason(error)}. {advice}") from None
 
 

@@ -11,6 +11,7 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
 from svmap.config.scenes import SceneSpec
+from svmap.config.schema import MAX_FEATURES
 from svmap.errors import InputError
 from svmap.imagery.bands import Bands
 from svmap.imagery.blocks import Blocks
@@ -49,6 +50,11 @@ class Raster:
 
     @classmethod
     def of(cls, dataset: Any, path: str, spec: SceneSpec) -> Self:
+        if dataset.count > MAX_FEATURES:
+            raise InputError(
+                f"{path} has {dataset.count:,} bands, and the limit is {MAX_FEATURES:,}. "
+                "Make a VRT of the bands that you need."
+            )
         alpha = _true_alpha(dataset)
         indexes = [index for index in dataset.indexes if index != alpha]
         if not indexes or any("complex" in dtype for dtype in dataset.dtypes):

@@ -22,6 +22,10 @@ from svmap.labels.patches import PATCH_SIDE, patch_regions
 _MOST_VALUES = 16 * MAX_CLASSES
 
 
+class ZeroOrNodata(InputError):
+    """A mask in which 0 may or may not be a class."""
+
+
 class Mask:
     def __init__(
         self, spec: LabelSpec, crs: str | None, grid: Grid, zero_is_class: bool, regions: bool
@@ -47,7 +51,7 @@ class Mask:
         ignored = keys_of(spec.ignore)
         if 0 in values and 0 not in ignored and not zero_is_class:
             if has_nodata:
-                raise InputError(
+                raise ZeroOrNodata(
                     f"{self._path} has both zeros and nodata pixels, so 0 could mean either. "
                     "If 0 is not labelled, add `ignore: [0]` beside `labels`. "
                     "If it is a class, add `classes: {0: NAME}`."

@@ -5,10 +5,9 @@ import pyproj
 from svmap.config.schema import LabelSpec
 from svmap.errors import InputError
 from svmap.imagery.grid import Grid
-from svmap.imagery.shapes import spatial_layers
 from svmap.labels.mask import Mask
 from svmap.labels.paint import Source
-from svmap.labels.table import read_table
+from svmap.labels.table import is_table, read_table
 from svmap.labels.vector import Vector
 
 
@@ -17,9 +16,8 @@ def open_labels(
 ) -> Source:
     """Without `regions`, a mask does not spend time on finding its patches."""
     crs = _crs(spec)
-    if layers := spatial_layers(spec.labels):
-        table = read_table(spec, layers)
-        return Vector(spec, table._replace(crs=crs or table.crs), grid)
+    if is_table(spec.labels):
+        return Vector(spec, read_table(spec, crs), grid)
     return Mask(spec, crs, grid, zero_is_class, regions)
 
 

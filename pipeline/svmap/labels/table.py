@@ -1,7 +1,9 @@
-"""Reading a vector file: one geometry and one class value for each feature."""
+"""Reading a vector or CSV file: one geometry and one class value for each feature."""
 
 import warnings
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyogrio
@@ -11,37 +13,64 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from svmap.config.schema import LabelSpec
 from svmap.errors import InputError, listing, suggestion
 from svmap.imagery.gdal import reason
+from svmap.imagery.shapes import spatial_layers
+from svmap.labels import points
 
 
 class Table(NamedTuple):
     geometries: np.ndarray  # shapely, or None
-    values: list[object]
+    values: list[Any]
     crs: str | None
 
 
-def read_table(spec: LabelSpec, layers: list[str]) -> Table:
+def is_table(path: str) -> bool:
+    """As against a raster."""
+    if path.lower().endswith((".xlsx", ".xls", ".ods")):
+        raise InputError(f"{path} is a spreadsheet. Save its points as 'CSV UTF-8'.")
+    return path.lower().endswith(points.SUFFIXES) or bool(spatial_layers(path))
+
+
+def fields_of(spec: LabelSpec) -> list[str]:
+    if spec.labels.lower().endswith(points.SUFFIXES):
+        return points.Sheet(spec.labels, None).fields
+    with _reading(spec):
+        return list(pyogrio.read_info(spec.labels, layer=_layer(spec))["fields"])
+
+
+def read_table(spec: LabelSpec, crs: str | None) -> Table:
+    """`crs` overrides the file's own."""
     path = spec.labels
-    layer = _pick(path, "layer", spec.layer, layers)
+    with _reading(spec):
+        if path.lower().endswith(points.SUFFIXES):
+            sheet = points.Sheet(path, crs)
+            values = sheet.values(_pick(path, "field", spec.field, sheet.fields))
+            rows = sheet.rows_where(spec.where) if spec.where else np.arange(len(values))
+            return Table(sheet.geometries[rows], [values[row] for row in rows], crs or sheet.crs)
+        field = _pick(path, "field", spec.field, fields_of(spec))
+        # Some drivers filter only on the columns that they are asked for.
+        wanted = None if spec.where else [field]
+        meta, _, shapes, columns = pyogrio.raw.read(
+            path, layer=_layer(spec), columns=wanted, where=spec.where, force_2d=True
+        )
+    values = columns[meta["fields"].tolist().index(field)].tolist()
+    return Table(shapely.from_wkb(shapes, on_invalid="fix"), values, crs or meta["crs"])
+
+
+@contextmanager
+def _reading(spec: LabelSpec) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About heights and measures, which are not used.
-            fields = pyogrio.read_info(path, layer=layer)["fields"].tolist()
-            field = _pick(path, "field", spec.field, fields)
-            # Some drivers filter only on the columns that they are asked for.
-            meta, _, shapes, columns = pyogrio.raw.read(
-                path,
-                layer=layer,
-                columns=None if spec.where else [field],
-                where=spec.where,
-                force_2d=True,
-            )
+            yield
     except InputError:
         raise
     except (DataSourceError, DataLayerError, ValueError) as error:
         advice = f"Check `where: {spec.where}`." if spec.where else "Check that the file is whole."
-        raise InputError(f"Cannot read {path}: {reason(error)}. {advice}") from None
-    values = columns[meta["fields"].tolist().index(field)].tolist()
-    return Table(shapely.from_wkb(shapes, on_invalid="fix"), values, meta["crs"])
+        raise InputError(f"Cannot read {spec.labels}: {reason(error)}. {advice}") from None
+
+
+def _layer(spec: LabelSpec) -> str:
+    return _pick(spec.labels, "layer", spec.layer, spatial_layers(spec.labels))
 
 
 def _pick(path: str, key: str, given: str | None, choices: list[str]) -> str:

@@ -18,6 +18,7 @@ from svmap.imagery.scene import Named, fill_note
 from svmap.imagery.sources import open_spec
 from svmap.maps import preview
 from svmap.maps.geotiff import Write, write_map
+from svmap.maps.majority import delivered
 from svmap.maps.schedule import Scheduler, Threads, started
 from svmap.maps.summary import MapSummary
 from svmap.model.admission import admit
@@ -35,6 +36,7 @@ class Job:
     spec: SceneSpec
     path: Path
     preview: Path | None = None
+    majority: int | None = None
 
 
 Outcome = MapSummary | InputError
@@ -51,6 +53,7 @@ class _Admitted:
 class _TileJob:
     scene: Named
     window: Window
+    majority: int | None
     previewed: bool
 
 
@@ -61,14 +64,16 @@ class _Tile(NamedTuple):
     thinned: np.ndarray | None
 
 
-def jobs_for_files(scenes: Sequence[Path], folder: Path, allow_drift: bool) -> list[Job]:
+def jobs_for_files(
+    scenes: Sequence[Path], folder: Path, allow_drift: bool, majority: int | None
+) -> list[Job]:
     """A job for each file, with a map in `folder` that is named after it."""
     paths = dict.fromkeys(scene.absolute() for scene in scenes)
     named = [
         (scene_name(path), SceneSpec(path=str(path), allow_drift=allow_drift)) for path in paths
     ]
     check_names(named)
-    jobs = [Job(name, spec, folder / f"{name}.tif") for name, spec in named]
+    jobs = [Job(name, spec, folder / f"{name}.tif", majority=majority) for name, spec in named]
     # By identity, since links and file systems that ignore case give one file several names.
     inputs = {
         (status.st_dev, status.st_ino) for status in map(Path.stat, filter(Path.exists, paths))
@@ -135,7 +140,10 @@ def _make_map(
     watch: Watch,
 ) -> Outcome:
     job, scene, notes = admitted.job, admitted.scene, dict.fromkeys(admitted.notes)
-    tiles = [_TileJob(scene, window, job.preview is not None) for window in scene.tiles(side)]
+    tiles = [
+        _TileJob(scene, window, job.majority, job.preview is not None)
+        for window in scene.tiles(side)
+    ]
     picture = preview.Preview(scene.grid)
     report, done = watch(f"Classifying {job.name}"), itertools.count(1)
 
@@ -167,9 +175,8 @@ def _make_map(
 
 
 def _classify_tile(model: Model, tile: _TileJob) -> _Tile:
-    patch = tile.scene.read(tile.window)
-    codes, thinned = model.classify_patch(patch), None
+    (codes, pixels), thinned = delivered(model, tile.scene, tile.window, tile.majority), None
     if tile.previewed:
         step, bands = preview.step_for(tile.scene.grid), preview.display_bands(model.recipe.bands)
-        thinned = preview.thin(patch.values, codes, tile.window, step, bands)
-    return _Tile(tile.window, codes, patch.padded.filled, thinned)
+        thinned = preview.thin(pixels.values, codes, tile.window, step, bands)
+    return _Tile(tile.window, codes, pixels.filled, thinned)

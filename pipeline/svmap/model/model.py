@@ -55,14 +55,14 @@ class Model:
 
         return classify(self, scene, allow_drift)
 
-    def classify_patch(self, patch: Patch) -> np.ndarray:
-        """(row, column) class codes, with `nodata` where the pixels are not valid."""
-        valid = patch.valid
+    def classify_patch(self, patch: Patch, wanted: np.ndarray | None = None) -> np.ndarray:
+        """(row, column) class codes, with `nodata` where pixels are not valid or not wanted."""
+        valid = patch.valid if wanted is None else patch.valid & wanted
         tile = np.full(valid.shape, self.nodata, self.codes.dtype)
-        tile[valid] = self.codes[self.predict(patch, np.flatnonzero(valid))]
+        tile[valid] = self.codes[self._predict(patch, np.flatnonzero(valid))]
         return tile
 
-    def predict(self, patch: Patch, at: np.ndarray) -> np.ndarray:
+    def _predict(self, patch: Patch, at: np.ndarray) -> np.ndarray:
         """Positions in the legend for ascending flat positions of valid pixels."""
         classes = np.empty(len(at), np.int16)
         step = min(CHUNK, _CHUNK_VALUES // len(self.scaling.centre))

@@ -1,16 +1,22 @@
 """Stage: score the model on the test set, and gather every figure into summary.json."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rasterio.windows import Window
 
 from svmap import __version__
 from svmap.accuracy.confusion import confusion, scores
 from svmap.errors import listing
 from svmap.files import write_json
+from svmap.imagery.scene import Named
+from svmap.imagery.sources import open_spec
+from svmap.labels.paint import Lattice
+from svmap.maps.majority import delivered
 from svmap.model.file import load_model
-from svmap.model.model import NO_CLASS, Model
+from svmap.model.model import Model
 from svmap.workflow import layout, receipts
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Assess
@@ -59,37 +65,54 @@ def run(job: Job) -> None:
 
 
 def _test(settings: Assess, model: Model, job: Job) -> tuple[dict[str, Any] | None, list[str]]:
-    names, notes = [entry.name for entry in model.legend.classes], []
-    if settings.holdout:
-        held = TrainingSet.load(layout.SAMPLES).held_out
-        scaled = model.scaling(held.features.T, len(held))
-        matrix = _confusion(model.predict_scaled(scaled), held.classes, len(names))
+    """Of the map as it is delivered, although the test scenes need not be mapped."""
+    names, labels = [entry.name for entry in model.legend.classes], None
+    if settings.held_out_of:
+        references = _held_out(settings, model)
     elif settings.test.test:
-        from svmap.workflow.testing import (
-            TestLabels,
-        )  # Vector libraries take half a second to load.
+        # Vector libraries take half a second to load.
+        from svmap.workflow.testing import TestLabels
 
         labels = TestLabels.open(settings.test, model.recipe, model.ranges, model.legend)
         names += labels.unknown
-        matrix = np.zeros((len(names), len(names)), np.int64)
-        for survey in labels.surveys:
+        references = (
+            (survey.scene, piece.window, piece.at, piece.classes)
+            for survey in labels.surveys
             for piece in survey.pieces(
                 labels.positions, job.watch(f"Testing on {survey.scene.name}")
-            ):
-                matrix += _confusion(
-                    model.predict(piece.patch, piece.at), piece.classes, len(names)
-                )
-        notes = labels.all_notes()
+            )
+        )
     else:
         return None, []
+
+    matrix = np.zeros((len(names), len(names)), np.int64)
+    for scene, window, at, classes in references:
+        wanted = np.zeros((window.height, window.width), np.bool_)
+        wanted.flat[at] = True
+        codes = delivered(model, scene, window, settings.majority, wanted)[0].ravel()[at]
+        mapped = codes != model.nodata
+        matrix += confusion(
+            np.searchsorted(model.codes[:-1], codes[mapped]), classes[mapped], len(names)
+        )
     return {
-        "source": "holdout" if settings.holdout else "labels",
+        "source": "labels" if labels else "holdout",
         "pixels": int(matrix.sum()),
         "accuracy": scores(matrix).overall,
         "classes": names,
         "confusion": matrix.tolist(),
-    }, notes
+    }, labels.all_notes() if labels else []
 
 
-def _confusion(mapped: np.ndarray, reference: np.ndarray, size: int) -> np.ndarray:
-    return confusion(mapped[mapped != NO_CLASS], reference[mapped != NO_CLASS], size)
+def _held_out(
+    settings: Assess, model: Model
+) -> Iterator[tuple[Named, Window, np.ndarray, np.ndarray]]:
+    """Windows, with the flat positions and the classes of their held-out pixels."""
+    held = TrainingSet.load(layout.SAMPLES).held_out
+    for number, (name, spec) in enumerate(settings.held_out_of.items()):
+        scene, own = model.recipe.bind(name, open_spec(spec)), held[held.scenes == number]
+        rows, columns = (own.places - Lattice.of(scene.grid, name)[1:]).T
+        for window in scene.tiles():
+            down, across = rows - window.row_off, columns - window.col_off
+            inside = (down >= 0) & (down < window.height) & (across >= 0) & (across < window.width)
+            if inside.any():
+                yield scene, window, (down * window.width + across)[inside], own.classes[inside]

@@ -18,6 +18,7 @@ def run(job: Job) -> None:
             order.scene,
             layout.map_of(name),
             layout.preview_of(name) if order.preview else None,
+            order.majority,
         )
         for name, order in orders.items()
         if not receipts.is_current(name, order)

@@ -22,7 +22,7 @@ _OWN_JOB_BYTES = 64 << 20
 
 
 class Plan:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, files_must_exist: bool = True) -> None:
         self.config = config
         self.output = Path(config.output).resolve()
         self._results = [(self.output / own).resolve() for own in layout.RESULTS]
@@ -32,7 +32,7 @@ class Plan:
         }
         self.maps = self._maps()
         self._files_of = cache(lambda name: sources.survey_files(self.scenes[name]))
-        self._check_files()
+        self._check_files(files_must_exist)
 
     @property
     def trains(self) -> bool:
@@ -53,19 +53,24 @@ class Plan:
         elif config.model.file and self.adopts:
             file = config.model.file
             jobs["model"] = settings.Adopt(state=digest(stamp(Path(file))), file=file)
-        previews = self.maps[:_PREVIEWS]
+        previews, majority = self.maps[:_PREVIEWS], config.maps.majority
         batches: dict[str, dict[str, settings.MapOrder]] = {}
         for name in self.maps:
             spec = self.scenes[name]
-            state = digest([spec.model_dump(), self._files_of(name)])
-            order = settings.MapOrder(state=state, scene=spec, preview=name in previews)
+            state = digest([spec.model_dump(), majority, self._files_of(name)])
+            order = settings.MapOrder(
+                state=state, scene=spec, majority=majority, preview=name in previews
+            )
             batches.setdefault(self._batch(name), {})[name] = order
         for batch, maps in batches.items():
             jobs[f"classify-{batch}"] = settings.Classify(state=digest(), maps=maps)
         jobs["assess"] = settings.Assess(
             state=digest(),
             test=test,
-            holdout=config.validation.holdout is not None,
+            held_out_of={
+                e.scene: self.scenes[e.scene] for e in config.training if config.validation.holdout
+            },
+            majority=majority,
             maps=self.maps,
             previews=previews,
         )
@@ -148,7 +153,7 @@ class Plan:
             advice = suggestion(name, self.scenes)
         raise InputError(f"{key}: there is no scene '{name}'. {advice}")
 
-    def _check_files(self) -> None:
+    def _check_files(self, must_exist: bool) -> None:
         config, named = self.config, {}
         used = list(self.maps)
         for purpose, entries in (("training", config.training), ("test", config.test)):
@@ -167,17 +172,20 @@ class Plan:
                     f"{key}: {path} lies where this run writes its results, and could be "
                     "overwritten. Move it, or change `output`."
                 )
+        if not must_exist:
+            return
         # A file deep in a scene may not be in use, and is looked for only if it is.
         named = {path: key for path, key in named.items() if not key.startswith("scenes.")}
         named |= {file_behind(own): f"scenes.{n}" for n in used if (own := self.scenes[n].path)}
         if config.model.file:
             named[config.model.file] = "model.file"
-        if missing := [
-            f"{key}: {path} does not exist."
+        missing = [
+            f"{key}: {path} does not exist. Paths are relative to the config file."
             for path, key in named.items()
             if not Path(path).exists()
-        ]:
-            raise InputError("\n".join([*missing[:20], "Paths are relative to the config file."]))
+        ]
+        if missing:
+            raise InputError("\n".join(missing[:20]))
 
     def _is_result(self, path: Path) -> bool:
         path = path.resolve()

@@ -14,7 +14,7 @@ from svmap.imagery.regrid import on_grid
 from svmap.imagery.scene import Scene
 from svmap.imagery.sources import open_spec
 from svmap.labels.groups import hold_out
-from svmap.labels.legend import Legend, build_legend
+from svmap.labels.legend import Class, Legend, build_legend
 from svmap.labels.paint import Lattice, digest, mix
 from svmap.labels.sampling import Reservoir, Samples, allowance
 from svmap.labels.sources import open_labels
@@ -28,14 +28,22 @@ from svmap.workflow.settings import Sample
 from svmap.workflow.training_set import Facts, TrainingSet
 
 
+class LostClasses(InputError):
+    """Some classes have no usable pixel, perhaps because some bands are empty under them."""
+
+    def __init__(self, message: str, classes: list[Class], empty_bands: list[str]) -> None:
+        super().__init__(message)
+        self.classes, self.empty_bands = classes, empty_bands
+
+
 def run(job: Job) -> None:
     draw(Sample.read(job.settings), job.watch).save(layout.SAMPLES)
 
 
-def draw(settings: Sample, watch: Watch) -> TrainingSet:
+def draw(settings: Sample, watch: Watch, recipe: Recipe | None = None) -> TrainingSet:
     scenes = {name: open_spec(spec) for name, spec in settings.scenes.items()}
     first = next(iter(scenes))
-    recipe = Recipe.from_settings(settings.features, scenes[first].bands)
+    recipe = recipe or Recipe.from_settings(settings.features, scenes[first].bands)
     recipe = replace(recipe, pixel_metres=pixel_metres(recipe.bind(first, scenes[first]).grid))
     surveys, notes = [], []
     for name, scene in scenes.items():
@@ -66,10 +74,19 @@ def draw(settings: Sample, watch: Watch) -> TrainingSet:
     training = samples[~held].first(allow(reservoir.counts))
     ranges, drift_notes = _ranges(settings, recipe, surveys, training)
     refined = refine(recipe, training)
+    if any(
+        refined.recipe.bind(s.scene.name, scenes[s.scene.name]).grid != s.scene.grid
+        for s in surveys
+    ):
+        # The finest band was constant. Maps will be on a coarser grid, and so must training be.
+        again = draw(settings, watch, refined.recipe)
+        again.facts.notes.extend(refined.notes)
+        return again
     return TrainingSet(
         facts=Facts(
             recipe=refined.recipe,
             classes=list(legend.classes),
+            labelled=reservoir.counts.tolist(),
             notes=[*legend_notes, *notes, *drift_notes, *refined.notes],
         ),
         samples=refined.apply(training),
@@ -101,7 +118,8 @@ def _offer(
 
 def _vanished(
     lost: list[int], legend: Legend, recipe: Recipe, surveys: list[Survey], scenes: dict[str, Scene]
-) -> InputError:
+) -> LostClasses:
+    classes = [legend.classes[at] for at in lost]
     for survey in surveys:
         if window := survey.on_nodata.get(lost[0]):
             name, empty = survey.scene.name, []
@@ -114,11 +132,14 @@ def _vanished(
                 cause = f"has no data in band {listing(empty)}"
                 advice = f"Leave it out with `features: {{exclude: [{listing(empty)}]}}`."
             names = legend.names(at for at in lost if at in survey.on_nodata)
-            return InputError(f"Scene '{name}' {cause} under the labels of class {names}. {advice}")
+            message = f"Scene '{name}' {cause} under the labels of class {names}. {advice}"
+            return LostClasses(message, classes, empty if len(empty) < len(recipe.bands) else [])
     paths = listing(source.found.path for survey in surveys for source in survey.sources)
-    return InputError(
+    return LostClasses(
         f"No pixel of class {legend.names(lost)} in {paths} is usable: its labels lie outside "
-        "the scene, have no geometry, or overlap another class. Mend them, or add it to `ignore`."
+        "the scene, have no geometry, or overlap another class. Mend them, or add it to `ignore`.",
+        classes,
+        [],
     )
 
 

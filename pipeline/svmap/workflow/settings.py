@@ -76,6 +76,7 @@ class Test(Labelling):
 
 class MapOrder(Settings):
     scene: SceneSpec
+    majority: int | None
     preview: bool
 
 
@@ -85,6 +86,7 @@ class Classify(Settings):
 
 class Assess(Settings):
     test: Test
-    holdout: bool
+    held_out_of: dict[str, SceneSpec]  # the training scenes, if there is a holdout
+    majority: int | None
     maps: list[str]
     previews: list[str]

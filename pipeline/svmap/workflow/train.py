@@ -26,9 +26,7 @@ def run(job: Job) -> None:
     )
     record = Training(
         pixels=np.bincount(samples.classes).tolist(),
-        regions=[
-            len(np.unique(samples.regions[samples.classes == at])) for at in range(len(legend))
-        ],
+        regions=training.regions(),
         tuning=tuning,
         notes=training.facts.notes,
     )

@@ -18,6 +18,7 @@ from svmap.model.record import Record
 class Facts(Record):
     recipe: Recipe
     classes: list[Class]
+    labelled: list[int]  # usable pixels of each class, before sampling
     notes: list[str]
 
 
@@ -31,6 +32,11 @@ class TrainingSet:
     @cached_property
     def legend(self) -> Legend:
         return Legend(self.facts.classes)
+
+    def regions(self) -> list[int]:
+        """How many each class has in the sample."""
+        regions, classes = self.samples.regions, self.samples.classes
+        return [len(np.unique(regions[classes == at])) for at in range(len(self.legend))]
 
     def scaled(self, method: str) -> tuple[Scaling, np.ndarray]:
         scaling = Scaling.fit(self.samples.features.T, method)

@@ -1,5 +1,7 @@
 """Stage: cross-validate the grid of C and gamma, and choose a cell."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from svmap.accuracy.confusion import confusion
@@ -17,32 +19,39 @@ from svmap.workflow.settings import Tune
 from svmap.workflow.training_set import TrainingSet
 
 
-def run(job: Job) -> None:
-    settings, training = Tune.read(job.settings), TrainingSet.load(layout.SAMPLES)
-    _, features = training.scaled(settings.scaling)
-    samples, notes = training.samples, []
+class ValidationSet(NamedTuple):
+    rows: np.ndarray  # of the training samples
+    groups: np.ndarray
+    notes: list[str]
+
+
+def validation_set(settings: Tune, training: TrainingSet) -> ValidationSet:
+    samples, rows, notes = training.samples, np.arange(len(training.samples)), []
     if len(samples) > MAX_SAMPLES:
-        if not (
-            settings.C and settings.gamma and len({*settings.C}) == len({*settings.gamma}) == 1
-        ):
+        if not all(axis and len(set(axis)) == 1 for axis in (settings.C, settings.gamma)):
             raise InputError(
                 f"A search takes at most {MAX_SAMPLES:,} pixels, and the sample has "
                 f"{len(samples):,}. Lower `sampling.total`, or give `model.C` and `model.gamma` "
                 "one value each."
             )
         notes.append(f"Validation used {MAX_SAMPLES:,} of the {len(samples):,} training pixels.")
-        kept = lowest(
-            samples.classes, samples.priorities, quotas(np.bincount(samples.classes), MAX_SAMPLES)
-        )
-        samples, features = samples[kept], features[kept]
+        shares = quotas(np.bincount(samples.classes), MAX_SAMPLES)
+        rows = lowest(samples.classes, samples.priorities, shares)
+    groups, group_notes = fold_groups(samples[rows], settings.validation, training.legend)
+    if len(np.unique(groups)) == 1:
+        raise InputError("All training pixels fall in one block. Lower `validation.block_size`.")
+    return ValidationSet(rows, groups, group_notes + notes)
+
+
+def run(job: Job) -> None:
+    settings, training = Tune.read(job.settings), TrainingSet.load(layout.SAMPLES)
+    rows, groups, notes = validation_set(settings, training)
+    samples, features = training.samples[rows], training.scaled(settings.scaling)[1][rows]
 
     def folded(groups: np.ndarray) -> CrossValidation:
         folds = assign_folds(samples.classes, groups, settings.validation.folds, settings.seed)
-        if not folds.any():
-            raise InputError("All training pixels fall in one fold. Label more than one place.")
         return CrossValidation(features, samples.classes, as_splits(folds), job.threads)
 
-    groups, group_notes = fold_groups(samples, settings.validation, training.legend)
     validation = folded(groups)
     cells = search(validation, settings.C, settings.gamma, watch=job.watch)
     best, truth, folds = best_cell(cells), validation.truth, len(validation.starts) - 1
@@ -80,6 +89,6 @@ def run(job: Job) -> None:
             pixel_split_accuracy=shuffled.score,
             confusion=confusion(best.predicted, truth, len(training.legend)).tolist(),
         ),
-        notes=group_notes + notes,
+        notes=notes,
     )
     write_text(layout.TUNING, tuning.model_dump_json())

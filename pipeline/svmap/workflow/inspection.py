@@ -1,0 +1,190 @@
+"""`svmap check`: what a run would use, and all that would stop it. Trains and writes nothing."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from svmap.config.schema import Config, LabelSpec
+from svmap.errors import Problems, counted, listing
+from svmap.imagery.area import pixel_metres
+from svmap.imagery.recipe import Recipe
+from svmap.imagery.scene import Named
+from svmap.imagery.sources import open_spec
+from svmap.labels.legend import Legend
+from svmap.labels.sources import open_labels
+from svmap.labels.survey import Survey
+from svmap.model.admission import admit
+from svmap.progress import Watch
+from svmap.workflow import settings
+from svmap.workflow.check import count_test_pixels
+from svmap.workflow.plan import Plan
+from svmap.workflow.sample import draw
+from svmap.workflow.training_set import TrainingSet
+
+_MOST_ROWS = 20
+
+
+class Inspection:
+    """Each step is the run's own code. One that fails is recorded, and the others go on."""
+
+    def __init__(self, config: Config, watch: Watch) -> None:
+        self.problems, self.notes = Problems(), list[str]()
+        self._plan, self._watch = Plan(config, files_must_exist=False), watch
+        self._jobs = self._plan.jobs()
+        self._recipe: Recipe | None = None
+        self._ranges: np.ndarray | None = None
+        self._legend: Legend | None = None
+        self._counts: dict[str, list[int]] = {}  # by class
+        self._scenes: dict[str, Named] = {}
+
+        with self.problems.noted():
+            self._learn() if self._plan.trains else self._load()
+        if self._recipe is None and self._plan.trains:
+            with self.problems.noted():
+                first = open_spec(self._plan.scenes[config.training[0].scene])
+                self._recipe = Recipe.from_settings(config.features, first.bands)
+        self._open_scenes()
+        self._test()
+        if self.problems:  # The steps above stop at their first, so try each file alone.
+            for entry in (*config.training, *config.test):
+                with self.problems.noted():
+                    self._open_labels(entry)
+        if address := config.compute.scheduler:
+            from svmap.maps.schedule import connect
+
+            with self.problems.noted():
+                connect(address).close()
+
+    def _learn(self) -> None:
+        from svmap.workflow.tune import validation_set
+
+        sample, tune = self._jobs["sample"], self._jobs["tune"]
+        assert isinstance(sample, settings.Sample) and isinstance(tune, settings.Tune)
+        training: TrainingSet = draw(sample, self._watch)
+        self._recipe, self._ranges, self._legend = (
+            training.facts.recipe,
+            training.ranges,
+            training.legend,
+        )
+        self._counts = {
+            "Labelled pixels": training.facts.labelled,
+            "Sampled": np.bincount(training.samples.classes).tolist(),
+            "Regions sampled": training.regions(),
+        }
+        if len(held := training.held_out.classes):
+            self._counts["Held out"] = np.bincount(held, minlength=len(training.legend)).tolist()
+        self.notes += training.facts.notes + validation_set(tune, training).notes
+
+    def _load(self) -> None:
+        from svmap.model.file import load_model
+
+        model = load_model(str(self._plan.config.model.file))
+        self._recipe, self._ranges, self._legend = model.recipe, model.ranges, model.legend
+        self._counts = {"Training pixels": model.training.pixels, "Regions": model.training.regions}
+
+    def _open_scenes(self) -> None:
+        config = self._plan.config
+        names = list(
+            dict.fromkeys([*(e.scene for e in (*config.training, *config.test)), *self._plan.maps])
+        )
+        report = self._watch("Checking the scenes")
+        for done, name in enumerate(names, 1):
+            with self.problems.noted():
+                spec = self._plan.scenes[name]
+                scene = open_spec(spec)
+                if self._recipe:
+                    self._scenes[name], notes = admit(
+                        self._recipe, self._ranges, name, scene, spec.allow_drift
+                    )
+                    self.notes += notes
+            report(done, len(names))
+
+    def _test(self) -> None:
+        test = self._jobs["check"]
+        assert isinstance(test, settings.Test)
+        if test.test and self._recipe and self._legend and self._ranges is not None:
+            with self.problems.noted():
+                counts, notes = count_test_pixels(
+                    test, self._recipe, self._ranges, self._legend, self._watch
+                )
+                self._counts["Test pixels"] = counts[: len(self._legend)].tolist()
+                self.notes += notes
+
+    def _open_labels(self, entry: LabelSpec) -> None:
+        if not (named := self._scenes.get(entry.scene)):
+            scene = open_spec(self._plan.scenes[entry.scene])
+            named = Named(entry.scene, scene.view(scene.bands.usual[:1]))
+        zero = self._labelling.zero_is_class or bool(self._legend and 0 in self._legend.positions)
+        source = open_labels(entry, named.grid, zero, regions=False)
+        positions = dict.fromkeys(source.found.spellings, 0)
+        next(Survey(named, [source]).pieces(positions, self._watch("Checking the labels")), None)
+
+    @cached_property
+    def _labelling(self) -> settings.Labelling:
+        job = self._jobs["check"]
+        assert isinstance(job, settings.Labelling)
+        return job
+
+    def lines(self) -> Iterator[str]:
+        rows = [
+            [name, *_describe(scene), "yes" if name in self._plan.maps else "no"]
+            for name, scene in list(self._scenes.items())[:_MOST_ROWS]
+        ]
+        yield from _table(
+            ["Scene", "Columns × rows", "Pixel", "Extent", "Mapped"], rows, len(self._scenes)
+        )
+        if self._recipe and self._ranges is not None:
+            bands = zip(self._recipe.bands[:_MOST_ROWS], self._ranges, strict=False)
+            rows = [
+                [band, *(f"{value:.4g}" for value in found), _units(found)] for band, found in bands
+            ]
+            yield from _table(
+                ["Band", "Low", "Median", "High", "Looks like"], rows, len(self._ranges)
+            )
+        if self._recipe:
+            yield from (
+                f"{counted(len(self._recipe.names), 'feature')}: {listing(self._recipe.names, 40)}",
+                "",
+            )
+        if self._legend:
+            classes = enumerate(self._legend.classes)
+            rows = [
+                [c.name, str(c.code), *(f"{n[at]:,}" for n in self._counts.values())]
+                for at, c in classes
+            ]
+            yield from _table(["Class", "Code", *self._counts], rows, len(rows))
+        yield from (f"Note: {note}" for note in dict.fromkeys(self.notes))
+
+
+def _describe(scene: Named) -> list[str]:
+    grid, size = scene.grid, pixel_metres(scene.grid)
+    return [
+        f"{grid.width:,} × {grid.height:,}",
+        f"{size:.3g} m" if size else "unknown",
+        grid.extent(),
+    ]
+
+
+def _units(found: np.ndarray) -> str:
+    _, median, high = found
+    if high <= 2:
+        return "reflectance, 0 to 1"
+    return (
+        "8-bit numbers"
+        if high <= 255
+        else "reflectance × 10,000"
+        if 50 < median < 6000
+        else "other units"
+    )
+
+
+def _table(header: list[str], rows: list[list[str]], total: int) -> Iterator[str]:
+    if rows:
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        for row in (header, *rows):
+            yield "  ".join(
+                cell.ljust(width) for cell, width in zip(row, widths, strict=True)
+            ).rstrip()
+        yield from [f"… and {total - len(rows):,} more"] * (total > len(rows))
+        yield ""
