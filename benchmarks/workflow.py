@@ -5,10 +5,14 @@ import sys
 import tempfile
 
 import numpy as np
+import pyogrio.raw
+import rasterio
+import shapely
 
 import rasters
 import tables
 from harness import ROOT, SVMAP, WORK, Table, measure, times
+from scenes import SIDE
 
 
 def run(cores):
@@ -58,12 +62,8 @@ def run(cores):
             f"Search on {total:,} pixels in 10 classes †",
             afresh("large", scene, labels, sampling={"total": total}),
         )
-    for total in (50_000, 100_000):
-        settings = {"sampling": {"total": total}, "model": {"C": 8, "gamma": 0.5}}
-        row(
-            f"One cell on {total:,} pixels in 10 classes †",
-            afresh("large", scene, labels, **settings),
-        )
+    settings = {"sampling": {"total": 50_000}, "model": {"C": 8, "gamma": 0.5}}
+    row("One cell on 50,000 pixels in 10 classes †", afresh("large", scene, labels, **settings))
 
     source, labels = rasters.ten_bands()
     chips = [
@@ -74,4 +74,32 @@ def run(cores):
     scenes = {"scene": str(scene), "chips": {"glob": str(chips[0].parent / "*.tif")}}
     row("Search, and map 1,000 scenes of 128² × 10", afresh("batch", scene, mask, scenes=scenes))
     row("The same again, with nothing to do", measure(*SVMAP, "run", WORK / "batch.yaml"))
+
+    whole = rasters.write("whole.tif", source, SIDE, SIDE)
+    for title, labels in (
+        ("a wall-to-wall mask", _mask_everywhere()),
+        ("100,000 polygons", _polygons(whole)),
+    ):
+        row(
+            f"`svmap check` with {title} on {SIDE}² × 10",
+            measure(*SVMAP, "check", rasters.project("labels", whole, labels)),
+        )
     return table
+
+
+def _mask_everywhere():
+    """Raleigh's map from the runs above, speckle and all, repeated."""
+    with rasterio.open(WORK / "batch/maps/scene.tif") as classes:
+        return rasters.write("everywhere.tif", classes.read(), SIDE, SIDE, noise=False)
+
+
+def _polygons(scene, count=100_000):
+    with rasterio.open(scene) as file:
+        bounds, crs = file.bounds, file.crs.to_wkt()
+    rng, path = np.random.default_rng(0), WORK / "polygons.gpkg"
+    centres = shapely.points(rng.uniform(bounds[:2], bounds[2:], (count, 2)))
+    shapes = shapely.to_wkb(shapely.buffer(centres, rng.uniform(5, 80, count), quad_segs=3))
+    pyogrio.raw.write(
+        str(path), shapes, [rng.integers(1, 8, count)], ["class"], crs=crs, geometry_type="Polygon"
+    )
+    return path

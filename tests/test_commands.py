@@ -40,17 +40,18 @@ def test_init_pairs_codes_with_names_and_drops_what_cannot_be_used(project):
     features = [
         *squares(("wood", "crop", "lake")),
         (box(0, 0, 1, 1), "no data"),
+        (box(1, 0, 1, 1), ""),
         (box(99, 99), "ice"),
     ]
-    codes = np.array([10] * 5 + [20] * 5 + [5] * 5 + [0, 7])
-    project.vector("f.gpkg", features, fields={"number": codes, "year": 2020 + np.arange(17) % 2})
+    codes = np.array([10] * 5 + [20] * 5 + [5] * 5 + [0, 9, 7])
+    project.vector("f.gpkg", features, fields={"number": codes, "year": 2020 + np.arange(18) % 2})
     config, text = init(project, "a.tif", "f.gpkg")
     assert {code: entry.name for code, entry in config.classes.items()} == {
         5: "lake",
         10: "wood",
         20: "crop",
     }
-    assert (config.training[0].field, config.training[0].ignore) == ("number", ("0", "7"))
+    assert (config.training[0].field, config.training[0].ignore) == ("number", ("0", "9", "7"))
     assert "no usable pixel: ice" in text and "could also be in year" in text
     assert list(init(project, "a.tif", "f.gpkg", "--field", "YEAR")[0].classes) == [2020, 2021]
 

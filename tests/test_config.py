@@ -77,6 +77,7 @@ validation:
         ("classes: {1: a, 01: b}", "given twice"),
         ("model: {file: m.npz}", "remove `training`"),
         ("maps:\n\tscenes: a", "line 5"),
+        ("model:\xa0{C: 1}\nmaps: {}", "no-break spaces"),
         ("maps: !!python/object/apply:os.getcwd []", "line 4"),
     ],
 )

@@ -98,6 +98,8 @@ def _parse(path: Path) -> Any:
         found, hint = " ".join(filter(None, [error.context, error.problem])), ""
         if not isinstance(error, _Mistake):
             hint = " Indent with spaces, and put single quotes round text that has : # * { [ or \\."
+        if hint and "\N{NO-BREAK SPACE}".encode() in text:
+            hint = " The file has no-break spaces, as from a web page. Type them again as spaces."
         raise InputError(f"{path}{line}: {found}.{hint}") from None
     except (ValueError, LookupError, AttributeError):  # from a tag such as !!int
         raise InputError(

@@ -43,7 +43,7 @@ class Found:
 def tidy(text: str) -> str:
     """Without control characters, which XML cannot hold, and without stray spaces."""
     text = re.sub(r"[\x00-\x1f\x7f\ufeff\ufffe\uffff]", " ", unicodedata.normalize("NFC", text))
-    return " ".join(text.split())
+    return " ".join(text.replace("\N{ZERO WIDTH SPACE}", "").split())
 
 
 def key_of(value: Any) -> Key | float | None:

@@ -21,7 +21,7 @@ from svmap.workflow.plan import Plan
 from svmap.workflow.sample import LostClasses, draw
 
 _CLASS_LIKE = re.compile(r"class|cover|label|lulc|land.?use|categ|crop|type|code", re.IGNORECASE)
-_NOT_A_CLASS = re.compile(r"no.?data|un(known|labell?ed|classified)|none|background")
+_NOT_A_CLASS = re.compile(r"no.?data|un(known|labell?ed|classified)|none|background|")
 
 
 def starter(
