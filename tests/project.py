@@ -90,6 +90,13 @@ def write_vector(path, features, crs=CRS, fields=None, **options):
     return path
 
 
+def name_categories(path, *names):
+    """For the codes from 1 on."""
+    listed = "".join(f"<Category>{name}</Category>" for name in ("", *names))
+    band = f'<PAMRasterBand band="1"><CategoryNames>{listed}</CategoryNames></PAMRasterBand>'
+    Path(f"{path}.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+
+
 def read_map(path):
     with rasterio.open(path) as file:
         return file.read(1)

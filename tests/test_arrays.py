@@ -94,6 +94,24 @@ def test_an_edited_scene_is_classified_as_edited(trained):
         model.classify(scene[:2])
 
 
+def test_chosen_bands_are_classified_in_their_order(trained, project):
+    model, path, expected = trained
+    with rasterio.open(path) as file:
+        backwards = project.raster(
+            "c.tif",
+            np.vstack([file.read()[::-1], np.full((1, *file.shape), 9, "uint16")]),
+            None,
+            nodata=1,
+        )
+    with pytest.warns(UserWarning, match="matched by position"):
+        labels = model.classify(svmap.open_scene(backwards, bands=[4, 3, 2, 1])).values
+    both = svmap.open_scene(path)
+    np.testing.assert_array_equal(labels, model.classify(both + 0))
+    assert (labels == expected).mean() > 0.7
+    with pytest.raises(InputError, match="takes an xarray"):
+        model.classify(both.values)
+
+
 def test_a_mistaken_key_is_named(project):
     with pytest.raises(InputError, match="Did you mean 'scale'"):
         svmap.open_scene(project.folder / "a.tif", scal=2)

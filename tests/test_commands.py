@@ -3,7 +3,19 @@
 import numpy as np
 import pytest
 
-from project import BANDS, ROOT, TRUTH, box, image, mask, point, read_map, squares, svmap
+from project import (
+    BANDS,
+    ROOT,
+    TRUTH,
+    box,
+    image,
+    mask,
+    name_categories,
+    point,
+    read_map,
+    squares,
+    svmap,
+)
 from svmap.config.reader import load_config
 
 
@@ -48,12 +60,23 @@ def test_init_pairs_codes_with_names_and_drops_what_cannot_be_used(project):
     config, text = init(project, "a.tif", "f.gpkg")
     assert {code: entry.name for code, entry in config.classes.items()} == {
         5: "lake",
+        9: "class 9",
         10: "wood",
         20: "crop",
     }
-    assert (config.training[0].field, config.training[0].ignore) == ("number", ("0", "9", "7"))
+    assert (config.training[0].field, config.training[0].ignore) == ("number", ("0", "7"))
     assert "no usable pixel: ice" in text and "could also be in year" in text
     assert list(init(project, "a.tif", "f.gpkg", "--field", "YEAR")[0].classes) == [2020, 2021]
+
+
+def test_init_takes_no_area_for_a_code_and_no_name_twice(project):
+    project.vector(
+        "f.gpkg", squares("abc")[::5], fields={"Shape_Area": np.array([8000, 120_000, 7000])}
+    )
+    assert init(project, "a.tif", "f.gpkg")[0].training[0].field == "cover"
+    name_categories(project.folder / "mask.tif", "forest", "forest", "water")
+    config, _ = init(project, "a.tif", "mask.tif")
+    assert [entry.name for entry in config.classes.values()] == ["forest 1", "forest 2", "water"]
 
 
 def test_init_stacks_band_files_and_leaves_out_an_empty_one(project):

@@ -10,6 +10,7 @@ import rasterio.shutil
 from project import image
 from svmap.config.reader import load_config
 from svmap.errors import InputError
+from svmap.imagery.fingerprint import fingerprint
 from svmap.workflow.plan import Plan
 
 BASE = "output: out\nscenes: {a: a.tif}\ntraining: [{scene: a, labels: mask.tif}]\n"
@@ -133,6 +134,7 @@ def test_glob_names_follow_from_each_path_alone(project):
     for name in ("2024/x/image.tif", "2024/y/image.tif", "2024/z.v1.tif"):
         project.raster(name, image())
     (project.folder / "2024/z.v1.tif.aux.xml").touch()
+    (project.folder / "2024/z.v1.tif.xml").touch()
     scenes = {"a": "a.tif", "deep": {"glob": "2024/*/image.tif"}, "flat": {"glob": "2024/*.tif*"}}
     assert plan(project, scenes=scenes).maps == ["a", "x_image", "y_image", "z.v1"]
     (project.folder / "2024/y/image.tif").unlink()
@@ -163,6 +165,35 @@ def test_plans_that_are_refused(project, changes, words):
     with pytest.raises(InputError) as caught:
         plan(project, **changes)
     assert words in str(caught.value)
+
+
+def test_a_fingerprint_sees_into_archives_stores_and_vector_vrts(project):
+    folder = project.folder
+
+    def write(seed):
+        project.raster("in/s.tif", image(seed=seed))
+        archive = shutil.make_archive(folder / "s", "zip", folder / "in")
+        (folder / "s.zarr/a").mkdir(parents=True, exist_ok=True)
+        (folder / "s.zarr/a/0.0").write_bytes(bytes(seed + 1))
+        (folder / "f.geojson").write_text(" " * seed)
+        points = "".join(
+            f'<GCP Id="{k}" Pixel="{k}" Line="{k % 2}" X="{k + seed}" Y="1"/>' for k in range(3)
+        )
+        (folder / "g.tif.aux.xml").write_text(
+            f"<PAMDataset><GCPList>{points}</GCPList></PAMDataset>"
+        )
+        return archive
+
+    project.raster("g.tif", image(), None, crs=None, transform=None)
+    rasterio.shutil.copy(f"/vsizip/{write(0)}/s.tif", folder / "s.vrt", driver="VRT")
+    (folder / "f.vrt").write_text(
+        "<OGRVRTDataSource><SrcDataSource>f.geojson</SrcDataSource></OGRVRTDataSource>"
+    )
+    before = {
+        name: fingerprint(str(folder / name)) for name in ("s.vrt", "s.zarr", "f.vrt", "g.tif")
+    }
+    write(1)
+    assert [name for name in before if fingerprint(str(folder / name)) == before[name]] == []
 
 
 def test_settings_follow_a_vrts_source_but_not_a_gis_statistics(project):

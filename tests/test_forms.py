@@ -58,6 +58,32 @@ def test_band_files_make_the_same_map_with_their_fill(project):
     assert "0 in every band" in project.notes
 
 
+@pytest.mark.parametrize("tag", [None, -9999])
+def test_fill_in_band_files_is_found_beside_terrain_and_before_resampling(project, values, tag):
+    stored = np.where(CORNER, 0, image()).astype("uint16")
+    stack = band_files(project, "bands", stored)
+    stack["blue"] = {
+        "path": stack["blue"],
+        "clip": project.vector("c.gpkg", [(box(0, 0, 32, 32), 1)]),
+    }
+    dem = project.raster("dem.tif", np.full((32, 32), 50, "int16"), nodata=tag)
+    np.testing.assert_array_equal(np.isnan(values(stack=stack | {"dem": dem})[0]), CORNER)
+    np.testing.assert_array_equal(
+        values(stack=stack, resolution=40), values(project.raster("b.tif", stored), resolution=40)
+    )
+
+
+@pytest.mark.parametrize("form", ["mosaic", "composite"])
+def test_fill_in_a_band_file_does_not_beat_another_files_data(project, values, form):
+    gap = np.arange(32) < 4
+    dates = [
+        band_files(project, str(k), np.where(empty, 0, image()).astype("uint16"))
+        for k, empty in enumerate((gap, CORNER))
+    ]
+    found = values(stack={name: {form: [date[name] for date in dates]} for name in BANDS})
+    np.testing.assert_array_equal(found, np.where(CORNER, np.nan, image()))
+
+
 def test_sea_level_in_terrain_is_data(project, values):
     project.raster("dem.tif", np.where(CORNER, 0, 50).astype("int16"))
     assert not np.isnan(values(stack={"june": "a.tif", "dem": "dem.tif"})).any()
@@ -215,6 +241,15 @@ def test_a_mask_file_on_another_grid(project, values):
         ]
 
 
+def test_a_masks_own_nodata_hides_and_its_band_is_not_counted(project, values):
+    project.raster("qa.tif", np.where(CORNER, 255, 0).astype("uint8"), nodata=255)
+    np.testing.assert_array_equal(
+        np.isnan(values("a.tif", mask={"path": "qa.tif", "invalid": 1})[0]), CORNER
+    )
+    project.target(np.vstack([CORNER[None], image()]), mask={"band": 1, "invalid": 1})
+    np.testing.assert_array_equal(project.run().map("b"), np.where(CORNER, 0, TRUTH))
+
+
 def test_a_mask_band_of_a_stack_is_no_feature(project):
     project.raster("scl.tif", np.where(CORNER, 9, 4).astype("uint8"))
     stack = band_files(project, "bands", image()) | {"scl": "scl.tif"}
@@ -256,6 +291,11 @@ def test_a_glob_of_folders(project):
     np.testing.assert_array_equal(project.map("06.01"), TRUTH)
     np.testing.assert_array_equal(project.map("07.01"), np.where(CORNER, 0, TRUTH))
     assert "broken/*_nir.tif" in project.summary["failed"]["broken"]
+    project.raster(
+        "X_nir.tif", image()[3]
+    )  # Beside the config, but not shared: others have theirs.
+    stack["nir"] = "X_nir.tif"
+    assert "broken/X_nir.tif" in project.run().summary["failed"]["broken"]
     project.raster("2023/06.01/Y_red.tif", image()[2])
     assert "matches X_red.tif, Y_red.tif" in project.refusal()
 

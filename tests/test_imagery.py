@@ -67,6 +67,21 @@ def test_extreme_nodata_is_compared_in_the_files_type(project, dtype, nodata, ta
     np.testing.assert_array_equal(project.map(), without(CORNER))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fill"),
+    [("float32", -3.4028235e38), ("float32", -9999), ("int16", -32768), ("uint16", 65535)],
+)
+def test_usual_fill_values_need_no_tag(project, dtype, fill):
+    project.raster("a.tif", np.where(ROWS < 3, fill, image().astype(float)).astype(dtype))
+    np.testing.assert_array_equal(project.run().map(), without(ROWS < 3))
+
+
+def test_a_band_name_that_is_another_bands_number(project):
+    project.raster("a.tif", image(), ("2", "3", "4", "8"))
+    assert "both a band's number and the name of band 1" in project.refusal(features={"bands": [2]})
+    assert project.run(features={"bands": [8]}).summary["model"]["features"] == ["8"]
+
+
 def test_a_valid_range(project):
     project.raster("a.tif", np.where(CORNER, 20_000, image()).astype("uint16"))
     project.run(scenes={"a": {"path": "a.tif", "valid_range": [-2000, 10_000], "scale": 1e-4}})

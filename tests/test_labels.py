@@ -1,5 +1,6 @@
 """Classes and their place, as people draw them."""
 
+import re
 import zipfile
 
 import numpy as np
@@ -11,7 +12,7 @@ from affine import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.warp import calculate_default_transform, reproject
 
-from project import CRS, TRANSFORM, TRUTH, box, image, mask, point, squares
+from project import CRS, TRANSFORM, TRUTH, box, image, mask, name_categories, point, squares
 from svmap.imagery.gdal import category_names
 
 
@@ -137,13 +138,61 @@ def test_a_test_class_that_training_lacks_is_an_error(project):
 def test_a_masks_names_and_colours_reach_the_map(project):
     with rasterio.open(project.folder / "mask.tif", "r+") as file:
         file.write_colormap(1, {1: (1, 2, 3), 2: (4, 5, 6), 3: (7, 8, 9)})
-    names = "".join(f"<Category>{name}</Category>" for name in ("", "wood", "crop", "lake"))
-    band = f'<PAMRasterBand band="1"><CategoryNames>{names}</CategoryNames></PAMRasterBand>'
-    sidecar = f"<PAMDataset>{band}</PAMDataset>"
-    (project.folder / "mask.tif.aux.xml").write_text(sidecar)
+    name_categories(project.folder / "mask.tif", "wood", "crop", "lake")
     with rasterio.open(project.run().output / "maps/a.tif") as file:
         assert category_names(file) == {1: "wood", 2: "crop", 3: "lake"}
         assert file.colormap(1)[2] == (4, 5, 6, 255)
+
+
+def test_names_in_an_attribute_table_reach_the_map(project):
+    sidecar = (project.run(classes={1: "wood"}).output / "maps/a.tif.aux.xml").read_text()
+    (project.folder / "mask.tif.aux.xml").write_text(
+        re.sub(r"(?s)<CategoryNames>.*</CategoryNames>", "", sidecar)
+    )
+    assert project.run(classes={}).classes("name")[0] == "wood"
+
+
+def test_masks_that_use_other_codes_for_the_same_names(project):
+    name_categories(project.folder / "mask.tif", "wood", "crop", "lake")
+    name_categories(project.raster("other.tif", 4 - TRUTH), "lake", "crop", "wood")
+    other = {"scene": "a", "labels": "other.tif"}
+    assert "the code 1 is 'lake', but in this project it is 'wood'" in project.refusal(test=other)
+    project.config["training"].append(other)
+    assert "the code 1 is 'lake', and in another mask 'wood'" in project.refusal(test=[])
+
+
+def test_test_codes_do_not_match_classes_that_svmap_numbered(project):
+    train(project, squares(("wood", "crop", "lake"))).run()
+    (project.output / "model.npz").rename(project.folder / "saved.npz")
+    test = {"scene": "a", "labels": project.raster("truth.tif", TRUTH).name}
+    assert "match them up in `classes`" in project.refusal(test=test)
+    del project.config["training"]
+    classes = {3: {"from": 1}, 1: {"from": 2}, 2: {"from": 3}}
+    assert (
+        project.run(model={"file": "saved.npz"}, classes=classes).summary["test"]["accuracy"] == 1
+    )
+
+
+def test_dotted_labels_are_classes_once_they_are_given_codes(project):
+    assert "the class 1.1" in train(project, squares(("1.1", "1.10", "2.1"))).refusal()
+    assert_base_case(project.run(classes={1: "1.1", 2: {"from": "1.10"}, 3: {"from": 2.1}}))
+
+
+def test_a_misspelt_field_in_double_quotes_filters_nothing_silently(project):
+    train(project, squares("abc"), keys={"where": """"covr" != '"a"' """})
+    assert "has no field 'covr'. Did you mean 'cover'?" in project.refusal()
+
+
+def test_training_pixels_leave_the_test_of_any_scene_from_their_file(project):
+    project.config["scenes"]["b"] = {
+        "mosaic": "a.tif",
+        "clip": project.vector("c.gpkg", [(box(0, 0, 16, 32), 1)]).name,
+    }
+    project.raster("truth.tif", TRUTH)
+    assert (
+        project.run(test={"scene": "b", "labels": "truth.tif"}).summary["test"]["pixels"]
+        == 512 - 120
+    )
 
 
 # Place

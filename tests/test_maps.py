@@ -11,6 +11,7 @@ import numpy as np
 import pyproj
 import pytest
 import rasterio
+import rasterio.shutil
 from affine import Affine
 
 from project import DATA, TRANSFORM, TRUTH, image, mask, read_map, squares, svmap
@@ -210,6 +211,17 @@ def test_svmap_classify_finishes_the_good_scenes_and_spares_its_inputs(project):
     assert "No map for 'missing'" in result.stderr and "Traceback" not in result.stderr
     np.testing.assert_array_equal(read_map(project.folder / "new/a.tif"), TRUTH)
     assert "would replace a scene" in svmap(*arguments, ".", cwd=project.folder).stderr
+
+
+def test_no_map_replaces_an_image(project):
+    source = project.raster("out/maps/b.tif", image())
+    rasterio.shutil.copy(source, project.folder / "b.vrt", driver="VRT")
+    before = source.read_bytes()
+    assert "could be overwritten" in project.refusal(scenes={"a": "a.tif", "b": "b.vrt"})
+    project.run(scenes={"a": "a.tif", "b": "a.tif"})
+    assert "is not one of svmap's maps" in project.summary["failed"]["b"]
+    result = svmap("classify", "out/model.npz", "b.vrt", "-o", "out/maps", cwd=project.folder)
+    assert result.returncode == 1 and source.read_bytes() == before
 
 
 def test_a_model_in_format_1_makes_the_same_map(tmp_path):

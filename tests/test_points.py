@@ -56,6 +56,11 @@ def test_any_ordinary_form_gives_the_clean_result(project, text):
     assert "Skipped" not in project.notes
 
 
+def test_a_filter_on_decimal_commas(project):
+    text = european(sheet("x;y;sure;cover", "{};{};0.9;{}") + "500005.5;4999995.5;0.2;wrong\n")
+    assert train(project, text, where="sure > 0.5").run().classes("name") == list(NAMES.values())
+
+
 def test_blanks_a_filter_and_a_crs(project):
     text = (
         sheet("x,y,year,cover", '{},{},2024,"{}"', LONLAT)

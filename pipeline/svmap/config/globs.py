@@ -2,8 +2,8 @@
 
 import glob
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ def check_names(scenes: list[tuple[str, SceneSpec]]) -> None:
 class Globs:
     folder: Path  # of the config, resolved
     is_result: Callable[[Path], bool] = lambda path: False  # svmap's own files match nothing
+    _found: dict[str, list[Path]] = field(default_factory=dict)
 
     def expand(self, entries: Mapping[str, SceneSpec]) -> dict[str, dict[str, SceneSpec]]:
         """Each entry's scenes by name, with no glob left in them."""
@@ -49,14 +50,14 @@ class Globs:
         return {key: dict(scenes) for key, scenes in expanded.items()}
 
     def scenes(
-        self, key: str, spec: SceneSpec, within: Path | None = None
+        self, key: str, spec: SceneSpec, within: Sequence[Path] = ()
     ) -> list[tuple[str, SceneSpec]]:
-        """`within` is the folder that an enclosing glob has matched."""
+        """`within` holds the folders that an enclosing glob has matched, this scene's first."""
         if spec.glob is None:
             return [(key, self._filled(key, spec, within))]
         pattern = spec.glob
         if within:
-            pattern = pattern.replace(glob.escape(str(self.folder)), glob.escape(str(within)), 1)
+            pattern = pattern.replace(glob.escape(str(self.folder)), glob.escape(str(within[0])), 1)
         found = [path for path in self._matches(pattern) if path.is_dir() or not spec.entries]
         if not found:
             raise InputError(
@@ -71,7 +72,7 @@ class Globs:
         return [
             (
                 "_".join([*path.parts[fixed:-1], scene_name(path)]),
-                self._filled(key, single, path)
+                self._filled(key, single, [path, *found])
                 if spec.entries
                 else single.model_copy(update={"path": str(path)}),
             )
@@ -79,17 +80,17 @@ class Globs:
         ]
 
     def _matches(self, pattern: str) -> list[Path]:
-        found = [Path(match) for match in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
-        found = [
-            p for p in found if not p.name.lower().endswith(_SIDECARS) and not self.is_result(p)
-        ]
-        # An ENVI header stands for its image only if that was not matched as well.
-        images = {
-            name for p in found if p.suffix.lower() != ".hdr" for name in (p, p.with_suffix(""))
-        }
-        return [p for p in found if p.suffix.lower() != ".hdr" or p.with_suffix("") not in images]
+        if pattern not in self._found:
+            found = [Path(match) for match in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
+            found = [p for p in found if not p.name.lower().endswith(_SIDECARS)]
+            # A header or an XML file stands for an image only if that was not matched as well.
+            beside = {path for path in found if path.suffix.lower() in (".hdr", ".xml")}
+            images = {name for p in found if p not in beside for name in (p, p.with_suffix(""))}
+            found = [p for p in found if p not in beside or p.with_suffix("") not in images]
+            self._found[pattern] = [path for path in found if not self.is_result(path)]
+        return self._found[pattern]
 
-    def _filled(self, key: str, spec: SceneSpec, within: Path | None) -> SceneSpec:
+    def _filled(self, key: str, spec: SceneSpec, within: Sequence[Path]) -> SceneSpec:
         changes: dict[str, Any] = {}
         if spec.path and within:
             changes["path"] = self._find(key, spec.path, within)
@@ -113,15 +114,17 @@ class Globs:
             changes["mosaic" if spec.mosaic else "composite"] = tuple(found)
         return spec.model_copy(update=changes)
 
-    def _find(self, key: str, path: str, within: Path) -> str:
-        """The match in the folder. Failing that, a file that all folders share, such as terrain."""
+    def _find(self, key: str, path: str, within: Sequence[Path]) -> str:
+        """The match in the folder. If no folder has one, a file that all share, such as terrain."""
         if not Path(path).is_relative_to(self.folder):
             return path
         pattern = Path(path).relative_to(self.folder)
-        found = self._matches(f"{glob.escape(str(within))}/{pattern}")
-        if len(found) > 1:
+        in_each = (self._matches(f"{glob.escape(str(folder))}/{pattern}") for folder in within)
+        if len(found := next(in_each)) > 1:
             raise InputError(
-                f"scenes: `{key}: {pattern}` matches {listing(p.name for p in found)} in {within}. "
-                "Narrow the pattern to one file."
+                f"scenes: `{key}: {pattern}` matches {listing(p.name for p in found)} in "
+                f"{within[0]}. Narrow the pattern to one file."
             )
-        return str(found[0] if found else path if Path(path).exists() else within / pattern)
+        if found:
+            return str(found[0])
+        return path if Path(path).exists() and not any(in_each) else str(within[0] / pattern)

@@ -72,34 +72,40 @@ class _Loader(yaml.SafeLoader):
 
 
 def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    given = _parse(path)
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{path} is over 1 MB, the limit for a config. Is it the right file?")
+    try:
+        return _validate(_merged(_parse(text, path), overrides or {}), path)
+    except InputError as error:
+        if "\N{NO-BREAK SPACE}".encode() not in text:
+            raise
+        hint = "The file has no-break spaces, as from a web page. Type them again as spaces."
+        raise InputError(f"{error} {hint}") from None
+
+
+def _validate(given: Any, path: Path) -> Config:
     if not isinstance(given, dict):
         raise InputError(f"{path}: expected keys such as `output`, `scenes` and `training`.")
     try:
         context = {"folder": str(path.absolute().parent.resolve())}
-        return Config.model_validate(_merged(given, overrides or {}), context=context)
+        return Config.model_validate(given, context=context)
     except ValidationError as error:
         raise InputError("\n".join(f"{path}: {line}" for line in explain(error, Config))) from None
 
 
-def _parse(path: Path) -> Any:
+def _parse(text: bytes, path: Path) -> Any:
     try:
-        with path.open("rb") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise InputError(f"{path} is over 1 MB, the limit for a config. Is it the right file?")
         return yaml.load(text, _Loader)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         found, hint = " ".join(filter(None, [error.context, error.problem])), ""
         if not isinstance(error, _Mistake):
             hint = " Indent with spaces, and put single quotes round text that has : # * { [ or \\."
-        if hint and "\N{NO-BREAK SPACE}".encode() in text:
-            hint = " The file has no-break spaces, as from a web page. Type them again as spaces."
         raise InputError(f"{path}{line}: {found}.{hint}") from None
     except (ValueError, LookupError, AttributeError):  # from a tag such as !!int
         raise InputError(

@@ -75,6 +75,12 @@ class SceneSpec(Section):
         """The scenes that this one is made of."""
         return tuple(self.stack.values()) if self.stack else self.mosaic or self.composite or ()
 
+    def shares_a_file(self, other: "SceneSpec") -> bool:
+        """If so, a pixel of one may be a pixel of the other."""
+        if self.entries:
+            return any(entry.shares_a_file(other) for entry in self.entries)
+        return other.shares_a_file(self) if other.entries else self.path == other.path
+
     @field_validator("nodata")
     @classmethod
     def _finite(cls, nodata: float | str | None) -> float | str | None:

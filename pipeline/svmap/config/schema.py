@@ -217,7 +217,8 @@ class Config(Section):
     test: Annotated[tuple[LabelSpec, ...], Listed] = ()
     """Separate labels to measure the accuracy on."""
     classes: dict[Annotated[int, Field(ge=0, le=MAX_CODE)], ClassSpec] = Field(default_factory=dict)
-    """Classes by their code. Text labels are otherwise numbered alphabetically from 1."""
+    """Classes by their code. Text labels are otherwise numbered alphabetically from 1.
+    Beside `model.file`, this only matches test labels to the model's codes."""
     features: FeatureSettings = FeatureSettings()
     sampling: SamplingSettings = SamplingSettings()
     model: ModelSettings = ModelSettings()
@@ -245,11 +246,13 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        of_training = {"training", "classes", "features", "sampling", "validation"}
+        of_training = {"training", "features", "sampling", "validation"}
         if self.model.file and (unused := of_training & self.model_fields_set):
             raise ValueError(
                 f"`model.file` names a model that is already trained, so remove `{min(unused)}`"
             )
+        if self.model.file and any(spec.color for spec in self.classes.values()):
+            raise ValueError("a saved model keeps its colours, so remove `color` from `classes`")
         if not self.model.file and not self.training:
             raise ValueError(
                 "`training` is missing. Add `training: [{scene: NAME, labels: FILE}]`, "

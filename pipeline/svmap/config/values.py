@@ -101,6 +101,8 @@ Color = Annotated[str, AfterValidator(_color)]
 Text = Annotated[
     str,
     Field(min_length=1, max_length=1000),
-    BeforeValidator(lambda given: str(given).strip() if isinstance(given, str | int) else given),
+    BeforeValidator(
+        lambda given: str(given).strip() if isinstance(given, str | int | float) else given
+    ),
 ]
 Texts = Annotated[tuple[Text, ...], Listed]

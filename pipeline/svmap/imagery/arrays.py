@@ -21,6 +21,7 @@ from svmap.imagery.grid import Grid, apply
 from svmap.imagery.scene import Named, View
 from svmap.imagery.sources import open_spec
 
+UNNAMED = "svmap_unnamed"
 _ORIGIN = "svmap_origin"
 
 
@@ -56,12 +57,15 @@ def open_scene(
     names = [opened.bands.names[band] for band in chosen]
     array = georeferenced(data, named.grid).assign_coords(band=names)
     array.attrs["_FillValue"] = np.nan
-    array.encoding[_ORIGIN] = spec, data.name, array.coords.copy()
+    if not opened.bands.named:
+        array["band"].attrs[UNNAMED] = "these names are only the bands' numbers in the file"
+    if bands is None:
+        array.encoding[_ORIGIN] = spec, data.name, array.coords.copy()
     return array
 
 
 def origin(array: xarray.DataArray) -> SceneSpec | None:
-    """The scene behind an array that is still as `open_scene` made it."""
+    """The scene behind an array that is still as `open_scene` made it, with its usual bands."""
     spec, name, coords = array.encoding.get(_ORIGIN, (None, None, None))
     untouched = spec and getattr(array.data, "name", None) == name and array.coords.equals(coords)
     return spec if untouched else None

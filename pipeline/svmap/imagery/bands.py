@@ -45,6 +45,12 @@ class Bands:
             numbers = re.fullmatch(r"(\d+)(?:\s*[-–]\s*(\d+))?", word)
             first, last = (int(numbers[1]), int(numbers[2] or numbers[1])) if numbers else (0, 0)
             if 1 <= first <= last <= len(self.names):
+                if (named := self.find(word)) not in (None, first - 1):
+                    raise InputError(
+                        f"{key}: '{word}' is both a band's number and the name of band "
+                        f"{int(named or 0) + 1}. Give the bands names with letters, in "
+                        "`band_names`."
+                    )
                 positions += range(first - 1, last)
             elif (position := self.find(word)) is not None:
                 positions.append(position)
@@ -65,6 +71,13 @@ class Bands:
                     + (other.trouble or "If they are only named differently, set `band_names`.")
                 )
             return [position for position in found if position is not None]
+        ours, theirs = [self.names[at] for at in self.usual], other.usual
+        if (
+            len(self.names) != len(other.names)
+            and len(ours) == len(theirs)
+            and set(used) <= set(ours)
+        ):
+            return [theirs[ours.index(name)] for name in used]  # They differ by a mask band, say.
         if len(self.names) != len(other.names):
             raise InputError(
                 f"Scene '{scene}' has {counted(len(other.names), 'band')} where "

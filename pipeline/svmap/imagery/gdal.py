@@ -1,6 +1,5 @@
 """Opening rasters, with GDAL's failures put in users' words."""
 
-import hashlib
 import math
 import re
 import warnings
@@ -18,15 +17,14 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import MemoryFile
 
 from svmap.errors import InputError
-from svmap.files import stamp
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+_NAME, _VALUE = "2", "5"  # what a column of an attribute table is for
 _READING = {
     "GDAL_NUM_THREADS": "1",  # Tiles are already spread over the cores.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # A folder may hold thousands of files.
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # Leave nothing beside an input.
 }
-_COMPANIONS = (".dbf", ".shx", ".prj", ".cpg", ".csvt", ".dat", ".map", ".mid", ".gpkg-wal")
 
 # Pixel space is supported. The filter is global because catch_warnings is not thread-safe.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -85,11 +83,17 @@ def equals(stored: np.ndarray, value: float) -> np.ndarray:
 
 
 def category_names(dataset: Any) -> dict[int, str]:
-    """GDAL's class names. rasterio has no call for them, but a VRT copy spells them out."""
+    """From GDAL's categories or attribute table. rasterio has no call for them, but a VRT has."""
     with MemoryFile(ext=".vrt") as memory:
         rasterio.shutil.copy(dataset, memory.name, driver="VRT")
-        names = ElementTree.fromstring(memory.read()).iterfind(".//CategoryNames/Category")
-    return {code: name.text for code, name in enumerate(names) if name.text}
+        vrt = ElementTree.fromstring(memory.read())
+    names = dict(enumerate(name.text for name in vrt.iterfind(".//CategoryNames/Category")))
+    usages = [field.findtext("Usage") for field in vrt.iterfind(".//FieldDefn")]
+    if not names and _NAME in usages and _VALUE in usages:
+        rows = ([cell.text or "" for cell in row] for row in vrt.iterfind(".//Row"))
+        pairs = ((row[usages.index(_VALUE)], row[usages.index(_NAME)]) for row in rows)
+        names = {int(code): name for code, name in pairs if code.isdecimal()}
+    return {code: name for code, name in names.items() if name}
 
 
 def palette(dataset: Any) -> dict[int, str]:
@@ -98,36 +102,3 @@ def palette(dataset: Any) -> dict[int, str]:
     except ValueError:
         return {}
     return {code: "#{:02x}{:02x}{:02x}".format(*color) for code, color in entries.items()}
-
-
-def fingerprint(path: str) -> list[Any]:
-    """Changes whenever a raster or vector file does, through a sidecar or a VRT's source too.
-
-    Each entry starts with a file's name and its `stamp`.
-
-    A GIS writes statistics and overviews beside any file that it shows. So of those sidecars,
-    only what they say about the pixels counts.
-    """
-    found: dict[str, Any] = {}
-    file, pending = Path(path), [path]
-    if file.is_dir():
-        pending += map(str, file.iterdir())
-    elif file.suffix.lower() in (".shp", ".csv", ".tab", ".mif", ".gpkg"):
-        others = (
-            file.with_suffix(case(end)) for end in _COMPANIONS for case in (str.lower, str.upper)
-        )
-        pending += [str(other) for other in others if other.exists()]
-    while pending:
-        name = pending.pop()
-        if name in found or name.lower().endswith((".aux.xml", ".ovr")):
-            continue
-        found[name] = [stamp(Path(name))]
-        try:
-            with opened(name) as data:
-                facts = [data.crs and data.crs.to_wkt(), data.transform, data.nodatavals]
-                facts += [data.descriptions, data.scales, data.offsets, data.colorinterp]
-                found[name].append(hashlib.sha256(repr(facts).encode()).hexdigest())
-                pending += data.files
-        except InputError:  # A header or world file; or a damaged raster, which its reader reports.
-            continue
-    return [[name, *found[name]] for name in sorted(found)]

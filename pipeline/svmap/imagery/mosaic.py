@@ -1,6 +1,6 @@
 """Scenes of the same bands, joined: by the first valid pixel, or by the median."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,11 +11,13 @@ from svmap.errors import InputError
 from svmap.imagery.align import Alignment
 from svmap.imagery.bands import Bands
 from svmap.imagery.grid import Grid, around, slices, span, tiles
+from svmap.imagery.raster import blank_of
 from svmap.imagery.regrid import Regridded, on_grid
 from svmap.imagery.scene import Pixels, Scene, View, nothing
 from svmap.imagery.stack import require_alignable
 
 _MOST_LAYERED_VALUES = 1 << 25
+_Read = Callable[[View, Window], Pixels]
 
 
 @dataclass(frozen=True)
@@ -72,26 +74,38 @@ class Joined:
         return [p.footprint if isinstance(p, Regridded) else self.grid.window for p in self.parts]
 
     def read(self, window: Window) -> Pixels:
-        return self._median(window) if self.median else self._first(window)
+        join, blank = self._median if self.median else self._first, blank_of(self)
+        if blank is None:
+            return join(window, lambda part, window: part.read(window))
+        # In a lone band, 0 may be fill or data. It counts only where no entry has anything else.
+        zero = np.zeros((window.height, window.width), np.bool_)
+
+        def without_zeros(part: View, inner: Window) -> Pixels:
+            values, valid, filled = part.read(inner)
+            zero[slices(inner, window)] |= valid & (values[0] == blank)
+            return Pixels(values, valid & (values[0] != blank), filled)
+
+        values, valid, filled = join(window, without_zeros)
+        return Pixels(np.where(valid, values, blank), valid | zero, filled)
 
     def _overlaps(self, window: Window) -> Iterator[tuple[View, Window]]:
         for part, footprint in zip(self.parts, self._footprints, strict=True):
             if footprint and intersect(window, footprint):
                 yield part, intersection(window, footprint)
 
-    def _first(self, window: Window) -> Pixels:
+    def _first(self, window: Window, read: _Read) -> Pixels:
         values, valid, filled = nothing(self.count, window)
         for part, overlap in self._overlaps(window):
             if (lacking := ~valid[slices(overlap, window)]).any():
                 needed = around(lacking, overlap)
-                pixels, inner = part.read(needed), slices(needed, window)
+                pixels, inner = read(part, needed), slices(needed, window)
                 values = values.astype(np.result_type(values, pixels.values), copy=False)
                 np.copyto(values[:, *inner], pixels.values, where=pixels.valid & ~valid[inner])
                 valid[inner] |= pixels.valid
                 filled |= pixels.filled
         return Pixels(values, valid, filled)
 
-    def _median(self, window: Window) -> Pixels:
+    def _median(self, window: Window, read: _Read) -> Pixels:
         values = np.zeros((self.count, window.height, window.width))
         valid, filled = np.zeros(values.shape[1:], np.bool_), False
         depth = max(1, len(list(self._overlaps(window))))
@@ -101,7 +115,7 @@ class Joined:
             layers = np.full((self.count, strip.height, strip.width, depth), np.inf)
             counts = np.zeros((strip.height, strip.width), np.intp)
             for layer, (part, overlap) in enumerate(self._overlaps(strip)):
-                pixels, inner = part.read(overlap), slices(overlap, strip)
+                pixels, inner = read(part, overlap), slices(overlap, strip)
                 np.copyto(layers[:, *inner, layer], pixels.values, where=pixels.valid)
                 counts[inner] += pixels.valid
                 filled |= pixels.filled

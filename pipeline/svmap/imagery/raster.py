@@ -17,7 +17,9 @@ from svmap.imagery.bands import Bands
 from svmap.imagery.blocks import Blocks
 from svmap.imagery.gdal import equals, opened
 from svmap.imagery.grid import Grid
-from svmap.imagery.scene import Pixels, View
+from svmap.imagery.scene import Pixels, View, walk
+
+_NO_MEASUREMENT = np.float32(1e30)  # Fill values lie beyond it, as do NaN and infinity.
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Raster:
     alpha: int | None  # a band that is 0 where there is no data
     has_mask: bool
     valid_range: tuple[float, float] | None
-    zero_is_fill: bool  # nothing marks missing data, so 0 in every band is taken to
+    is_unmarked: bool  # nothing marks missing data, so the usual fill values are taken to
     cache: Blocks | None
     notes: tuple[str, ...] = ()
     parts: tuple[View, ...] = ()
@@ -77,18 +79,13 @@ class Raster:
             alpha=alpha,
             has_mask=has_mask,
             valid_range=spec.valid_range,
-            zero_is_fill=spec.nodata is None and not marked,
+            is_unmarked=spec.nodata is None and not marked,
             cache=None if plain else Blocks(path, os.urandom(16), dataset.shape, block),
         )
 
     @property
     def count(self) -> int:
         return len(self.layers)
-
-    @property
-    def blank(self) -> float | None:
-        """For a lone band, what a stored 0 reads as, if that is fill when all bands are 0."""
-        return self.layers[0].offset if self.zero_is_fill and self.count == 1 else None
 
     def view(self, bands: Sequence[int]) -> Self:
         return replace(self, layers=tuple(self.layers[band] for band in bands))
@@ -109,14 +106,13 @@ class Raster:
             if layer.nodata is not None:
                 valid &= ~equals(band, layer.nodata)
             if band.dtype.kind == "f":
-                valid &= np.isfinite(band)
+                valid &= np.abs(band) < _NO_MEASUREMENT
             if self.valid_range:
                 valid &= (band >= self.valid_range[0]) & (band <= self.valid_range[1])
         values, filled = np.asarray(stored), False
-        if self.zero_is_fill and len(values) > 1 and not values[0].all():
-            data = values.any(axis=0)
-            filled = not data.all()
-            valid &= data
+        if self.is_unmarked:
+            fill = valid & _usual_fill(values)
+            valid, filled = valid & ~fill, bool(fill.any())
         return Pixels(self._in_units(values), valid, filled)
 
     def _stored(self, layers: Sequence[Layer], window: Window) -> np.ndarray:
@@ -135,6 +131,23 @@ class Raster:
             band *= layer.scale
             band += layer.offset
         return values
+
+
+def blank_of(view: View) -> float | None:
+    """What a stored 0 reads as, for a lone unmarked band. It is fill if other bands are 0 too."""
+    files = [leaf for leaf in walk(view) if isinstance(leaf, Raster)]
+    blanks = {file.layers[0].offset if file.is_unmarked else None for file in files}
+    return blanks.pop() if view.count == len(blanks) == 1 else None
+
+
+def _usual_fill(stored: np.ndarray) -> np.ndarray:
+    fill = np.zeros(stored.shape[1:], np.bool_)
+    for value in (0, 65_535) if len(stored) > 1 else ():
+        if (stored[0] == value).any():
+            fill |= (stored == value).all(axis=0)
+    if stored.dtype.kind != "u" and (stored <= -9999).any():
+        fill |= ((stored == -9999) | (stored == -32_768)).any(axis=0)
+    return fill
 
 
 def _layers(dataset: Any, indexes: Sequence[int], spec: SceneSpec) -> tuple[Layer, ...]:

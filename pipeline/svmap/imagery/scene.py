@@ -18,7 +18,7 @@ _TILE_VALUES = 1 << 24
 class Pixels(NamedTuple):
     values: np.ndarray  # (band, row, column), in any real type; meaningless where not valid
     valid: np.ndarray  # (row, column)
-    filled: bool = False  # whether some pixels were taken as no data for being 0 in every band
+    filled: bool = False  # whether some pixels were taken as no data for holding a usual fill value
 
 
 class View(Protocol):
@@ -134,6 +134,6 @@ def nothing(count: int, window: Window) -> Pixels:
 
 def fill_note(scene: str) -> str:
     return (
-        f"In scene '{scene}', pixels that are 0 in every band were taken as no data. "
-        "If they are real, set `nodata: none`."
+        f"In scene '{scene}', pixels that are 0 in every band, or hold another usual fill value, "
+        "were taken as no data. If they are real, set `nodata: none`."
     )

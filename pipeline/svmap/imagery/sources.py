@@ -13,6 +13,7 @@ from svmap.files import stamp
 from svmap.imagery import gdal
 from svmap.imagery.adjust import Adjusted, Flags
 from svmap.imagery.bands import Bands
+from svmap.imagery.fingerprint import fingerprint
 from svmap.imagery.mosaic import Mosaic
 from svmap.imagery.products import find_product
 from svmap.imagery.products.product import Product
@@ -147,7 +148,13 @@ def _mask(spec: SceneSpec, rule: MaskSpec) -> Callable[[], View]:
         holder = SceneSpec(path=rule.path) if rule.path else spec
         try:
             scene = open_spec(_as_stored(holder))
-            return Flags(scene.view([scene.bands.one("mask.band", rule.band or "1")]), rule)
+            band = scene.view([scene.bands.one("mask.band", rule.band or "1")])
+            if not rule.path:
+                return Flags(band, rule)
+            with gdal.opened(gdal.dataset_at(rule.path)) as dataset:
+                # A tag of 0 is passed over, because in most masks 0 means clear.
+                tag = (dataset.nodata,) if dataset.nodata else ()
+            return Flags(band, rule.model_copy(update={"invalid": (*rule.invalid, *tag)}))
         except InputError as error:
             raise InputError(f"{error} It is the mask; `mask: none` does without one.") from None
 
@@ -183,7 +190,5 @@ def survey_files(spec: SceneSpec) -> tuple[list[Any], int]:
                 if not Path(file).is_dir()
             ]
         else:
-            found += gdal.fingerprint(
-                path if Path(path).suffix != ".hdr" else gdal.dataset_at(path)
-            )
+            found += fingerprint(path if Path(path).suffix != ".hdr" else gdal.dataset_at(path))
     return found, sum(state[0] for _, state, *_ in found if state)

@@ -12,9 +12,11 @@ from svmap.errors import InputError
 from svmap.imagery.align import Alignment
 from svmap.imagery.bands import Bands
 from svmap.imagery.grid import Grid
-from svmap.imagery.raster import Raster
+from svmap.imagery.raster import blank_of
 from svmap.imagery.regrid import Regridded, on_grid
 from svmap.imagery.scene import Pixels, Scene, View
+
+_FEWEST_BLANKS = 3  # Height and slope are both 0 at sea.
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,16 @@ class Stack:
         grid = self._frame(views)
         for key, view in views.items():
             require_alignable(view.grid, grid, f"The stack's entry '{key}'")
-        if self.resolution:
-            grid = grid.at_resolution(self.resolution)
+        blanks = {
+            row: blank
+            for (row, *_), view in zip(rows, views.values(), strict=True)
+            if (blank := blank_of(view)) is not None
+        }
+        if len(blanks) < max(2, min(_FEWEST_BLANKS, len(bands))):
+            blanks = {}
+        wanted = grid.at_resolution(self.resolution) if self.resolution else None
+        if wanted and not blanks:  # Fill has to be found before it is averaged into its neighbours.
+            grid = wanted
         else:
             sizes = (Alignment(view.grid, grid).pixel_size for view in views.values())
             if abs(math.prod(finest := min(sizes, key=math.prod)) - 1) > 0.02:
@@ -81,9 +91,7 @@ class Stack:
                     f"The stack's entry '{key}' covers {part.source.grid.extent()}, which misses "
                     f"the first entry's {grid.extent()}. To join neighbours, use `mosaic`."
                 )
-        blanks = [view.blank for view in views.values() if isinstance(view, Raster)]
-        fills = len(blanks) == len(views) > 1 and None not in blanks
-        return Stacked(grid, tuple(parts.values()), rows, blanks if fills else ())
+        return on_grid(Stacked(grid, tuple(parts.values()), rows, blanks), wanted or grid)
 
     def _frame(self, views: Mapping[str, View]) -> Grid:
         key, first = next(
@@ -109,7 +117,7 @@ class Stacked:
     grid: Grid
     parts: tuple[View, ...]
     rows: Sequence[list[int]]  # where each part's bands go
-    blanks: Sequence[float | None] = ()  # each part's value for a stored 0, if that is fill in all
+    blanks: Mapping[int, float]  # by band, what a stored 0 reads as in a file that marks no fill
 
     @property
     def count(self) -> int:
@@ -131,7 +139,10 @@ class Stacked:
             filled |= pixels.filled
         assert values is not None
         if self.blanks:
-            pairs = zip(self.rows, self.blanks, strict=True)
-            fill = valid & np.logical_and.reduce([values[row] == blank for (row,), blank in pairs])
+            # In most of them, since terrain has values beyond the edge of an image.
+            zeros = np.sum([values[row] == blank for row, blank in self.blanks.items()], axis=0)
+            fill = (
+                valid & (zeros > len(self.blanks) / 2) & (zeros >= min(_FEWEST_BLANKS, self.count))
+            )
             valid, filled = valid & ~fill, filled or bool(fill.any())
         return Pixels(values, valid, filled)

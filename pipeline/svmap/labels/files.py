@@ -5,11 +5,12 @@ from typing import Any
 
 from svmap.errors import InputError
 from svmap.imagery import gdal
+from svmap.imagery.fingerprint import fingerprint
 
 
-def fingerprint(labels: str) -> list[Any]:
+def fingerprint_labels(labels: str) -> list[Any]:
     """Changes whenever the labels do, or a mask's class names or colours."""
-    found = gdal.fingerprint(labels)
+    found = fingerprint(labels)
     with contextlib.suppress(InputError), gdal.opened(labels) as dataset:
         found.append(repr((gdal.category_names(dataset), gdal.palette(dataset))))
     return found

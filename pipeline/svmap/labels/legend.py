@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from svmap.config.schema import MAX_CLASSES, MAX_CODE, ClassSpec
@@ -28,6 +28,7 @@ class Class:
     name: str
     color: str | None = None
     aliases: tuple[Key, ...] = ()  # the labels that mean it, besides its code and name
+    numbered: bool = False  # whether svmap chose the code, so that no label means it by that
 
 
 @dataclass
@@ -46,8 +47,8 @@ def tidy(text: str) -> str:
     return " ".join(text.replace("\N{ZERO WIDTH SPACE}", "").split())
 
 
-def key_of(value: Any) -> Key | float | None:
-    """1, 1.0 and "1" are one label. A fraction stays a float, and a blank is None."""
+def key_of(value: Any) -> Key | None:
+    """1, 1.0 and "1" are one label. A fraction is text, and a blank is None."""
     text = tidy(str(value)) if value is not None and value == value else ""
     if isinstance(value, str) and not re.fullmatch(r"[-+]?\d{1,18}(\.\d*)?", text):
         return text.casefold() or None
@@ -55,7 +56,13 @@ def key_of(value: Any) -> Key | float | None:
         number = float(text)
     except ValueError:
         return text.casefold() or None
-    return int(number) if number.is_integer() else number
+    return int(number) if number.is_integer() else text
+
+
+def is_fraction(key: Key | None) -> bool:
+    return isinstance(key, str) and bool(
+        re.fullmatch(r"[-+]?(\d+\.\d+(e[-+]?\d+)?|\d+e-\d+|inf)", key)
+    )
 
 
 def keys_of(values: Iterable[Any]) -> set[Any]:
@@ -70,12 +77,40 @@ class Legend:
         ranked = list(enumerate(self.classes))
         self.positions: dict[Any, int] = {
             **{key_of(entry.name): at for at, entry in ranked},
-            **{entry.code: at for at, entry in ranked},
+            **{entry.code: at for at, entry in ranked if not entry.numbered},
             **{alias: at for at, entry in ranked for alias in entry.aliases},
         }
 
     def __len__(self) -> int:
         return len(self.classes)
+
+    def knowing(self, configured: Mapping[int, ClassSpec]) -> "Legend":
+        """With the labels that the config gives to these codes, as for a saved model's test."""
+        claims = _claims(configured).items()
+        return Legend(
+            replace(
+                c,
+                numbered=False,
+                aliases=(*c.aliases, *(k for k, code in claims if code == c.code)),
+            )
+            if c.code in configured
+            else c
+            for c in self.classes
+        )
+
+    def require_agreement(self, file: Found) -> None:
+        """Refuse a mask whose own names show that it uses other codes."""
+        for code, name in file.names.items():
+            meant, taken = self.positions.get(key_of(name)), self.positions.get(code)
+            if (
+                None not in (meant, taken)
+                and key_of(self.classes[taken or 0].name) != key_of(name)
+                and meant != taken
+            ):
+                raise InputError(
+                    f"In {file.path} the code {code} is '{name}', but in this project it is "
+                    f"{self.names([taken or 0])}. Recode that mask to the project's codes."
+                )
 
     def names(self, positions: Iterable[int]) -> str:
         return listing(f"'{self.classes[at].name}'" for at in positions)
@@ -91,12 +126,25 @@ def build_legend(
     claimed = _claims(configured)
     by_name = {key_of(name): code for code, name in names.items()}
 
+    for found in files:
+        for own, name in found.names.items():
+            if key_of(name) != key_of(names[own]) and own not in configured:
+                raise InputError(
+                    f"In {found.path} the code {own} is '{name}', and in another mask "
+                    f"'{names[own]}'. Recode one, or if they are one class, name it in `classes`."
+                )
     spellings: dict[Key, Counter[str]] = {}
     codes: dict[Key, int] = {}
     for found in files:
         for key, seen in found.spellings.items():
             spellings.setdefault(key, Counter()).update(seen)
             code = claimed.get(key, key if isinstance(key, int) else by_name.get(key))
+            if code is None and is_fraction(key):
+                raise InputError(
+                    f"{found.path} has the class {key}, and a code is a whole number. Check that "
+                    "this is the right file and field, and that it was not interpolated. If it "
+                    "is a class, give it a code with `from` in `classes`."
+                )
             if code is not None:
                 codes[key] = _checked(code, found.path)
 
@@ -124,15 +172,20 @@ def build_legend(
     if unused := [names.get(code, code) for code in configured if code not in used]:
         notes.append(f"No training label has these classes, so no map has them: {listing(unused)}.")
     aliases = {**codes, **claimed}
-    return Legend(
+    numbered = {codes[key] for key in texts}
+    legend = Legend(
         Class(
             code=code,
+            numbered=code in numbered,
             name=tidy(names.get(code, "")) or f"class {code}",
             color=colors.get(code),
             aliases=tuple(key for key, target in aliases.items() if target == code and key != code),
         )
         for code in used
-    ), notes
+    )
+    for found in files:
+        legend.require_agreement(found)
+    return legend, notes
 
 
 def default_color(position: int) -> str:

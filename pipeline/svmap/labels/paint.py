@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.errors import InputError
 from svmap.imagery.grid import Grid
 from svmap.labels.legend import Found, Key, key_of, tidy
 
@@ -55,11 +54,6 @@ def tally(found: Found, values: Mapping[Any, int], ignored: set[Any]) -> dict[An
         key = key_of(value)
         if key is None or key in ignored:
             continue
-        if isinstance(key, float):
-            raise InputError(
-                f"{found.path} has the class {value}, and a class is a whole number or text. "
-                "Check that this is the right file and field, and that it was not interpolated."
-            )
         keys[value] = key
         found.spellings.setdefault(key, Counter())[tidy(str(value))] += count
     return keys

@@ -19,9 +19,11 @@ def patch_regions(classes: np.ndarray, window: Window, lattice: Lattice) -> np.n
     for position, box in enumerate(ndimage.find_objects(classes + 1)):
         if box is None:
             continue
-        patches, count = ndimage.label(classes[box] == position, structure=np.ones((3, 3)))
+        members = classes[box] == position
+        patches, count = ndimage.label(members, structure=np.ones((3, 3)))
         # Patches are measured on their horizontal runs, which are far fewer than their pixels.
-        rows, edges = np.nonzero(np.diff(patches > 0, axis=1, prepend=False, append=False))
+        changes = np.diff(members, axis=1, prepend=False, append=False)
+        rows, edges = np.divmod(np.flatnonzero(changes), changes.shape[1])
         rows, first, last = rows[::2], edges[::2], edges[1::2] - 1
         owner = patches[rows, first]
         top, left = np.full((2, count + 1), classes.size)
@@ -37,16 +39,10 @@ def patch_regions(classes: np.ndarray, window: Window, lattice: Lattice) -> np.n
             lattice.salt, position, top + row_zero, left + column_zero, bottom - top, right - left
         )
         names[np.maximum(bottom - top, right - left) >= PATCH_SIDE] = 0
-        block_rows = (np.arange(patches.shape[0]) + row_zero) // PATCH_SIDE
-        block_columns = (np.arange(patches.shape[1]) + column_zero) // PATCH_SIDE
-        blocks = mix(
-            lattice.salt, position, np.unique(block_rows)[:, None], np.unique(block_columns)
-        )
+        regions[box][members] = names[owner].repeat(last - first + 1)
 
-        at_rows, at_columns = np.nonzero(patches)
-        small = names[patches[at_rows, at_columns]]
-        large = blocks[
-            (block_rows - block_rows[0])[at_rows], (block_columns - block_columns[0])[at_columns]
-        ]
-        regions[box][at_rows, at_columns] = np.where(small != 0, small, large)
-    return regions
+    rows, columns = np.ogrid[window.toslices()]
+    rows, columns = (rows + lattice.row) // PATCH_SIDE, (columns + lattice.column) // PATCH_SIDE
+    blocks = mix(lattice.salt, np.unique(rows)[:, None], np.unique(columns))
+    by_block = blocks[(rows - rows.min())[:, 0]][:, (columns - columns.min())[0]]
+    return np.where(regions != 0, regions, by_block + classes.astype(np.uint64))

@@ -44,6 +44,7 @@ class Sheet:
         ]
         used = {*degrees, *plane, *chosen}
         self._columns = {name: cells[at] for at, name in reversed(list(enumerate(header))) if name}
+        self.header = header
         self.fields = [name for at, name in enumerate(header) if name and at not in used]
         self._repeated = {name.casefold() for name in header if header.count(name) > 1}
         self.geometries = self._geometries([cells[at] for at in chosen])
@@ -51,13 +52,16 @@ class Sheet:
     def values(self, field: str) -> list[str]:
         if field.casefold() in self._repeated:
             raise InputError(f"{self._path} has two columns named '{field}'. Rename one.")
-        return [re.sub(r"^([-+]?\d+),(\d{1,2})$", r"\1.\2", cell) for cell in self._columns[field]]
+        return list(map(_with_point, self._columns[field]))
 
     def rows_where(self, condition: str) -> np.ndarray:
         """Raises ValueError for a condition that is not valid SQL over the columns."""
         names = list({name.casefold(): name for name in self._columns}.values())
         columns = ", ".join('"{}" NUMERIC'.format(name.replace('"', '""')) for name in names)
-        rows = zip(*([cell or None for cell in self._columns[name]] for name in names), strict=True)
+        rows = zip(
+            *([_with_point(cell) or None for cell in self._columns[name]] for name in names),
+            strict=True,
+        )
         try:
             with contextlib.closing(sqlite3.connect(":memory:")) as database:
                 database.execute(f"CREATE TABLE sheet ({columns})")
@@ -113,6 +117,10 @@ class Sheet:
             f"{self._path}, line {self._lines[row]}: found '{found[:60]}' in place of {wanted}. "
             "Mend or delete that row."
         )
+
+
+def _with_point(cell: str) -> str:
+    return re.sub(r"^([-+]?\d+),(\d+)$", r"\1.\2", cell)
 
 
 def _find(header: Sequence[str], patterns: Sequence[str]) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Reading a vector or CSV file: one geometry and one class value for each feature."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,9 +45,11 @@ def read_table(spec: LabelSpec, crs: str | None) -> Table:
         if path.lower().endswith(points.SUFFIXES):
             sheet = points.Sheet(path, crs)
             values = sheet.values(_pick(path, "field", spec.field, sheet.fields))
+            _require_known(spec, sheet.header)
             rows = sheet.rows_where(spec.where) if spec.where else np.arange(len(values))
             return Table(sheet.geometries[rows], [values[row] for row in rows], crs or sheet.crs)
-        field = _pick(path, "field", spec.field, fields_of(spec))
+        field = _pick(path, "field", spec.field, fields := fields_of(spec))
+        _require_known(spec, [*fields, "fid"])
         # Some drivers filter only on the columns that they are asked for.
         wanted = None if spec.where else [field]
         meta, _, shapes, columns = pyogrio.raw.read(
@@ -67,6 +70,16 @@ def _reading(spec: LabelSpec) -> Iterator[None]:
     except (DataSourceError, DataLayerError, ValueError) as error:
         advice = f"Check `where: {spec.where}`." if spec.where else "Check that the file is whole."
         raise InputError(f"Cannot read {spec.labels}: {reason(error)}. {advice}") from None
+
+
+def _require_known(spec: LabelSpec, fields: list[str]) -> None:
+    """SQLite takes a misspelt name in double quotes as text, and the filter then passes all."""
+    for name in re.findall(r"""'[^']*'|"([^"]*)\"""", spec.where or ""):
+        if name and name.casefold() not in map(str.casefold, fields):
+            raise InputError(
+                f"`where: {spec.where}`: {spec.labels} has no field '{name}'. "
+                f"{suggestion(name, fields)} Text goes in single quotes."
+            )
 
 
 def _layer(spec: LabelSpec) -> str:

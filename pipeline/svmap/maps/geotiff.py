@@ -13,13 +13,14 @@ from rasterio.windows import Window
 from svmap.accuracy.census import Census, count_values, take_census
 from svmap.errors import InputError
 from svmap.files import atomic, scratch, write_text
-from svmap.imagery.gdal import GDAL_ERRORS, reason
+from svmap.imagery.gdal import GDAL_ERRORS, opened, reason
 from svmap.imagery.grid import Grid
 from svmap.maps import styles
 from svmap.model.model import Model
 
 Write = Callable[[Window, np.ndarray], None]
 
+_SOFTWARE = "svmap"
 _GDAL = {"GDAL_CACHEMAX": 32 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
 
 
@@ -30,6 +31,7 @@ def write_map(
 
     A COG cannot be updated in place, so the tiles go to a plain GeoTIFF that is then copied.
     """
+    _require_replaceable(path)
     try:
         with rasterio.Env(**_GDAL), scratch(path.parent) as plain, atomic(path) as partial:
             written = _write_tiles(plain, grid, model, produce)
@@ -55,6 +57,19 @@ def write_map(
     return census
 
 
+def _require_replaceable(path: Path) -> None:
+    """A file of that name may be somebody's image, such as the source of a VRT."""
+    if not path.exists():
+        return
+    with contextlib.suppress(InputError), opened(str(path)) as dataset:
+        if dataset.tags().get("TIFFTAG_SOFTWARE") == _SOFTWARE:
+            return
+    raise InputError(
+        f"{path} is not one of svmap's maps, and would be replaced. Move it, or choose another "
+        "output folder."
+    )
+
+
 def _block(grid: Grid) -> int:
     """A small map would spend most of its time on the padding of a large block."""
     return next((side for side in (128, 256) if max(grid.shape) <= side), 512)
@@ -75,6 +90,7 @@ def _write_tiles(
     with rasterio.open(path, "w", driver="GTiff", **grid.profile(), **values, **layout) as dataset:
         dataset.write_colormap(1, {entry.code: styles.rgb(entry) for entry in model.legend.classes})
         dataset.set_band_description(1, "class")
+        dataset.update_tags(TIFFTAG_SOFTWARE=_SOFTWARE)
         produce(write)
     return counts
 

@@ -14,7 +14,7 @@ from dask.array.overlap import overlap
 from rasterio.windows import Window
 
 from svmap.errors import InputError
-from svmap.imagery.arrays import georeferenced, lazy, origin
+from svmap.imagery.arrays import UNNAMED, georeferenced, lazy, origin
 from svmap.imagery.bands import Bands
 from svmap.imagery.gdal import equals
 from svmap.imagery.grid import Grid
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 
 
 def classify(model: "Model", array: xarray.DataArray, allow_drift: bool) -> xarray.DataArray:
+    if not isinstance(array, xarray.DataArray) or set(array.dims) != {"band", "y", "x"}:
+        raise InputError(
+            "classify takes an xarray.DataArray with the dimensions band, y and x, such as "
+            "`open_scene` gives."
+        )
     if spec := origin(array):
         # Straight from its files, so that bands which the model does not use mask nothing.
         scene, notes = admit(
@@ -92,10 +97,6 @@ class _Array:
 
     @classmethod
     def of(cls, array: xarray.DataArray) -> Self:
-        if set(getattr(array, "dims", ())) != {"band", "y", "x"}:
-            raise InputError(
-                "classify takes an xarray.DataArray with the dimensions band, y and x."
-            )
         array, attrs = array.transpose("band", "y", "x"), array.attrs
         stored = (
             array.data
@@ -115,8 +116,7 @@ class _Array:
         names = [name if isinstance(name, str) else None for name in array["band"].values.tolist()]
         if None in names and np.size(attrs.get("long_name", ())) == len(names):
             names = np.ravel(attrs["long_name"]).tolist()  # Where rioxarray puts descriptions.
-        # b1, b2 … are what `open_scene` calls bands that have no names.
-        numbered = names == [f"b{k + 1}" for k in range(len(names))]
+        numbered = UNNAMED in array["band"].attrs
         return cls(data, Bands.described([None] * len(names) if numbered else names))
 
     def view(self, bands: Sequence[int]) -> Self:

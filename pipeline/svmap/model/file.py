@@ -29,6 +29,7 @@ class _Class(Record):
     name: str
     color: Annotated[str, Field(pattern="^#[0-9a-f]{6}$")]
     aliases: tuple[int | str, ...]
+    numbered: bool
 
 
 class _Classifier(Record):

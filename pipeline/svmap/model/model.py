@@ -76,7 +76,7 @@ class Model:
         """Positions in the legend for (n, features) samples."""
         if np.isfinite(samples).all():
             return self._predictor(samples)
-        # Only a fill value that nothing declares is beyond float32 once scaled.
+        # A value beyond float32 once scaled is no measurement.
         finite = np.isfinite(samples).all(axis=1)
         classes = np.full(len(samples), NO_CLASS, np.int16)
         classes[finite] = self._predictor(samples[finite])

@@ -12,7 +12,7 @@ from svmap.config.values import file_behind
 from svmap.errors import InputError, suggestion
 from svmap.files import stamp
 from svmap.imagery import sources
-from svmap.labels import files as label_files
+from svmap.labels.files import fingerprint_labels
 from svmap.workflow import layout, settings
 from svmap.workflow.settings import digest
 
@@ -105,7 +105,9 @@ class Plan:
     def _test(self) -> settings.Test:
         config = self.config
         tested = [self.scenes[entry.scene] for entry in config.test]
-        training = tuple(entry for entry in config.training if self.scenes[entry.scene] in tested)
+        training = tuple(
+            e for e in config.training if any(map(self.scenes[e.scene].shares_a_file, tested))
+        )
         return settings.Test(
             **self._labelling([*config.test, *training]),
             training=training,
@@ -119,7 +121,7 @@ class Plan:
         classes = [(c, s) for c, s in self.config.classes.items() if s.name or s.sources or c == 0]
         return {
             "state": digest(
-                [[self._files_of(e.scene), label_files.fingerprint(e.labels)] for e in entries]
+                [[self._files_of(e.scene), fingerprint_labels(e.labels)] for e in entries]
             ),
             "scenes": {entry.scene: self.scenes[entry.scene] for entry in entries},
             "classes": {code: spec.model_copy(update={"color": None}) for code, spec in classes},
@@ -161,9 +163,7 @@ class Plan:
                 self._known(entry.scene, f"{purpose}[{number}].scene")
                 named[entry.labels] = f"{purpose}[{number}].labels"
                 used.append(entry.scene)
-        named |= {
-            path: f"scenes.{name}" for name in used for path in sources.paths(self.scenes[name])
-        }
+        named |= {path: f"scenes.{name}" for name in used for path, *_ in self._files_of(name)[0]}
         if config.model.file and self.adopts:
             named[config.model.file] = "model.file"
         for path, key in named.items():

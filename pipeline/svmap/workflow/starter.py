@@ -3,25 +3,23 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from svmap.config import editor
 from svmap.config.globs import scene_name
-from svmap.config.schema import MAX_CLASSES, MAX_CODE, Config, LabelSpec
+from svmap.config.schema import Config
 from svmap.errors import InputError, listing
 from svmap.imagery.sources import open_spec
+from svmap.labels.guess import guess_field
 from svmap.labels.legend import Class, default_color, key_of
 from svmap.labels.mask import ZeroOrNodata
-from svmap.labels.table import fields_of, is_table, read_table
+from svmap.labels.table import is_table
 from svmap.progress import Watch
 from svmap.workflow import settings
 from svmap.workflow.plan import Plan
 from svmap.workflow.sample import LostClasses, draw
-
-_CLASS_LIKE = re.compile(r"class|cover|label|lulc|land.?use|categ|crop|type|code", re.IGNORECASE)
-_NOT_A_CLASS = re.compile(r"no.?data|un(known|labell?ed|classified)|none|background|")
 
 
 def starter(
@@ -39,14 +37,14 @@ def starter(
     given = {"output": "results", "scenes": {name: scene}, "training": entry}
     first, remarks, names = _validated(given), list[str](), dict[Any, str]()
     if is_table(first.training[0].labels):
-        entry["field"], names, others = _field(first.training[0], field)
+        entry["field"], names, others, unused = guess_field(first.training[0], field)
         if others and not field:
             remarks.append(
                 f"The class could also be in {listing(others)}. If so, run init with --field."
             )
-        unnamed = [key for key, text in names.items() if _NOT_A_CLASS.fullmatch(text.casefold())]
-        unusable = [key for key in names if isinstance(key, int) and not 0 <= key <= MAX_CODE]
-        entry |= {"ignore": unnamed + unusable} if unnamed or unusable else {}
+        if unused:
+            entry["ignore"] = unused
+            remarks.append(f"Taken to mean 'not labelled': {listing(unused)}.")
 
     excluded: list[str] = []
     while True:  # Each round takes out what stopped the last.
@@ -96,7 +94,7 @@ def starter(
         "",
         *(["features: " + _yaml({"exclude": excluded}), ""] if excluded else []),
         "classes:",
-        *(f"  {c.code}: {_yaml(_look(c, at, names))}" for at, c in enumerate(classes)),
+        *_class_lines(classes, names),
     ]
     return "\n".join(" ".join(line.splitlines()) for line in lines)
 
@@ -123,60 +121,12 @@ def _scene(images: Sequence[Path]) -> tuple[str, Any]:
     }
 
 
-def _field(spec: LabelSpec, given: str | None) -> tuple[str, dict[Any, str], list[str]]:
-    """The field that holds the class, a name for each of its values, and the other candidates."""
-    columns = {}
-    for name in fields_of(spec):
-        values = read_table(spec.model_copy(update={"field": name}), None).values
-        keys = [key_of(value) for value in values]
-        if 2 <= len(set(keys) - {None}) <= MAX_CLASSES and not any(
-            isinstance(k, float) for k in keys
-        ):
-            columns[name] = keys, values
-    if given:
-        read_table(spec.model_copy(update={"field": given}), None)  # lists the fields if it is none
-    elif not columns:
-        raise InputError(
-            f"No field of {spec.labels} holds 2 to {MAX_CLASSES} classes. Its fields are "
-            f"{listing(fields_of(spec)) or 'none'}."
-        )
-
-    def is_text(name: str) -> bool:
-        return any(isinstance(key, str) for key in columns[name][0])
-
-    def rank(name: str) -> tuple[bool, bool, int]:
-        return not _CLASS_LIKE.search(name), not is_text(name), len(set(columns[name][0]))
-
-    best = next(
-        (name for name in columns if given and name.casefold() == given.casefold()), given
-    ) or min(columns, key=rank)
-    if best not in columns:
-        return best, {}, []
-    # A field of codes and a field of names that go together: the map gets both.
-    keys = columns[best][0]
-    twins = [
-        n
-        for n in columns
-        if len(set(zip(keys, columns[n][0], strict=True)))
-        == len(set(keys))
-        == len(set(columns[n][0]))
-    ]
-    coded = best if given else next((name for name in twins if not is_text(name)), best)
-    named = best if is_text(best) else next((name for name in twins if is_text(name)), best)
-    pairs = zip(columns[coded][0], columns[named][1], strict=True)
-    names = {
-        key: str(value).strip() if is_text(named) else f"class {key}"
-        for key, value in pairs
-        if key is not None
-    }
-    return coded, names, [name for name in columns if name not in twins]
-
-
-def _look(entry: Class, position: int, names: dict[Any, str]) -> dict[str, str]:
-    return {
-        "name": names.get(entry.code, entry.name),
-        "color": entry.color or default_color(position),
-    }
+def _class_lines(classes: Sequence[Class], names: dict[Any, str]) -> Iterator[str]:
+    titles = [names.get(entry.code, entry.name) for entry in classes]
+    keys = [key_of(title) for title in titles]
+    for at, (entry, title) in enumerate(zip(classes, titles, strict=True)):
+        title = title if keys.count(keys[at]) == 1 else f"{title} {entry.code}"
+        yield f"  {entry.code}: {_yaml({'name': title, 'color': entry.color or default_color(at)})}"
 
 
 def _yaml(value: Any) -> str:

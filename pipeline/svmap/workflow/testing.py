@@ -28,7 +28,7 @@ class TestLabels:
     ) -> "TestLabels":
         surveys, notes = [], []
         zero_is_class = settings.zero_is_class or (
-            bool(settings.model_file) and 0 in legend.positions
+            bool(settings.model_file) and legend.classes[0].code == 0
         )
         for name in dict.fromkeys(entry.scene for entry in settings.test):
             spec = settings.scenes[name]
@@ -36,7 +36,9 @@ class TestLabels:
             notes += scene_notes
             own = [entry for entry in settings.test if entry.scene == name]
             training = [
-                entry for entry in settings.training if settings.scenes[entry.scene] == spec
+                entry
+                for entry in settings.training
+                if settings.scenes[entry.scene].shares_a_file(spec)
             ]
             sources, avoided = (
                 [open_labels(entry, scene.grid, zero_is_class, regions=False) for entry in entries]
@@ -45,6 +47,9 @@ class TestLabels:
             surveys.append(Survey(scene, sources, avoided))
 
         found = [source.found for survey in surveys for source in survey.sources]
+        legend = legend.knowing(settings.classes)
+        for file in found:
+            legend.require_agreement(file)
         spellings = {key: min(seen) for file in found for key, seen in file.spellings.items()}
         unknown = sorted((key for key in spellings if key not in legend.positions), key=str)
         paths, names = listing(file.path for file in found), [spellings[key] for key in unknown]
