@@ -5,6 +5,7 @@ import json
 import resource
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -142,6 +143,30 @@ def test_each_code_has_its_name_and_colour_and_text_stays_text(project):
     assert "<b>x" not in page and names[1] in html.unescape(page)
 
 
+QGIS_LEGEND = """
+import json, sys
+from qgis.core import QgsApplication, QgsRasterLayer
+application = QgsApplication([], False)
+application.initQgis()
+layer = QgsRasterLayer(sys.argv[1])
+print(json.dumps([[c.value, c.label, c.color.name()] for c in layer.renderer().classes()]))
+"""
+
+
+@pytest.mark.skipif(not Path("/usr/lib/python3/dist-packages/qgis").exists(), reason="needs QGIS")
+def test_qgis_shows_each_codes_name_and_colour(project):
+    legend = [[1, '<b>x</b> & "y"', "#010203"], [2, "=1+1", "#040506"], [5, "Forêt", "#070809"]]
+    project.raster("mask.tif", mask((1, 2, 5)))
+    project.run(classes={code: {"name": name, "color": color} for code, name, color in legend})
+    command = ["/usr/bin/python3", "-c", QGIS_LEGEND, project.output / "maps/a.tif"]
+    shown = subprocess.run(
+        command,
+        env={"QT_QPA_PLATFORM": "offscreen", "HOME": str(project.folder)},
+        capture_output=True,
+    )
+    assert json.loads(shown.stdout) == legend
+
+
 def test_nothing_describes_an_earlier_map(project):
     path = project.run().output / "maps/a.tif"
     (project.output / "maps/a.tif.ovr").write_bytes(path.read_bytes())
@@ -210,7 +235,9 @@ def test_svmap_classify_finishes_the_good_scenes_and_spares_its_inputs(project):
     assert result.returncode == 1 and "lacks the band red, nir" in result.stderr
     assert "No map for 'missing'" in result.stderr and "Traceback" not in result.stderr
     np.testing.assert_array_equal(read_map(project.folder / "new/a.tif"), TRUTH)
-    assert "would replace a scene" in svmap(*arguments, ".", cwd=project.folder).stderr
+    before = (project.folder / "a.tif").read_bytes()
+    assert "a.tif is not one of svmap's maps" in svmap(*arguments, ".", cwd=project.folder).stderr
+    assert (project.folder / "a.tif").read_bytes() == before
 
 
 def test_no_map_replaces_an_image(project):

@@ -1,7 +1,9 @@
 """Whole runs through Snakemake: what reruns, what a failure leaves, and the last words."""
 
 import contextlib
+import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -11,7 +13,8 @@ import time
 import numpy as np
 import pytest
 
-from project import ROOT, TRUTH, Project, image, mask, point, snakemake, squares, svmap
+from project import ROOT, TRUTH, Project, image, mask, point, read_map, snakemake, squares, svmap
+from svmap.model.file import load_model
 
 ALL = {"sample", "check", "tune", "train", "classify", "assess", "report"}
 
@@ -181,18 +184,59 @@ def paused_in(project, log):
                 os.killpg(run.pid, signal.SIGKILL)
 
 
-def test_a_second_run_is_refused_and_a_killed_one_resumes(project):
-    with paused_in(project, "classify-small.log"):
-        assert "Another run is writing" in svmap("run", project.save()).stderr
-    (project.output / "maps").mkdir(exist_ok=True)
+def assert_whole(project):
+    """Whatever is under a final name can be read to its end."""
+    readers = {
+        "model.npz": load_model,
+        "summary.json": lambda path: json.loads(path.read_bytes()),
+        "report.html": lambda path: path.read_text("utf-8").index("</html>"),
+        "maps/a.tif": lambda path: np.testing.assert_array_equal(read_map(path), TRUTH),
+    }
+    for name, read in readers.items():
+        if (project.output / name).exists():
+            read(project.output / name)
+
+
+def test_a_second_run_is_refused_and_one_killed_at_any_stage_resumes(project):
+    for stage in ("sample", "tune", "train", "classify-small", "assess", "report"):
+        with paused_in(project, f"{stage}.log"):
+            if stage == "tune":
+                assert "Another run is writing" in svmap("run", project.save()).stderr
+        assert_whole(project)
     (project.output / "maps/.svmap-0.partial").touch()
-    assert rerun(project) == {"classify", "assess", "report"}
+    assert rerun(project) == {"report"}
     np.testing.assert_array_equal(project.map(), TRUTH)
-    assert sorted(p.name for p in (project.output / "maps").iterdir()) == [
-        "a.qml",
-        "a.tif",
-        "a.tif.aux.xml",
-    ]
+    left = sorted(path.name for path in (project.output / "maps").iterdir())
+    assert left == ["a.qml", "a.tif", "a.tif.aux.xml"]
+
+
+@pytest.mark.parametrize("stage", ["sample", "tune", "train", "classify", "assess", "report"])
+def test_a_full_disk_at_any_stage_spoils_no_file(project, stage):
+    project.run()
+    (project.output / ".svmap/maps/a.json").rename(project.output / "receipt")
+    if stage != "classify":
+        (project.output / "receipt").rename(project.output / ".svmap/maps/a.json")
+    earlier = results(project)
+    job = {"train": "model", "classify": "classify-small", "report": "assess"}.get(stage, stage)
+    result = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "svmap.workflow",
+            stage,
+            f".svmap/settings/{job}.json",
+            "1",
+            "x.log",
+        ],
+        cwd=project.output,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20)),
+    )
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "Check the free space" in result.stderr.splitlines()[-1]
+    (project.output / "x.log").unlink()
+    assert results(project) == earlier and not list(project.output.rglob("*.partial"))
 
 
 def test_ctrl_c_leaves_no_traceback_and_resumes(project):

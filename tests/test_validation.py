@@ -1,19 +1,26 @@
 """Sampling, regions, and an accuracy that does not flatter."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
+from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.windows import Window
 from scipy import ndimage
 
 from project import TRANSFORM, box, image, squares
+from svmap.config.reader import load_config
 from svmap.config.schema import LabelSpec
 from svmap.imagery.grid import Grid, slices, tiles
 from svmap.labels.patches import PATCH_SIDE
 from svmap.labels.sampling import Reservoir, Samples, quotas
 from svmap.labels.sources import open_labels
+from svmap.progress import unwatched
 from svmap.workflow import tune
+from svmap.workflow.plan import Plan
+from svmap.workflow.sample import draw
 from svmap.workflow.training_set import TrainingSet
 
 
@@ -88,6 +95,23 @@ def test_a_wall_to_wall_mask_keeps_shares_and_the_rare_class(project):
         assert np.ptp(samples.places[samples.regions == region], axis=0).max() < PATCH_SIDE
     assert project.run(sampling={"per_class": 40}).classes("training_pixels") == [40, 40, 40]
     assert "`sampling.total`" in project.refusal(sampling={"total": "all"})
+
+
+def test_100_million_labelled_pixels_are_sampled_in_bounded_memory(project):
+    truth = np.ones((100, 100), np.uint8)
+    truth[40:45, 25:75] = 2  # 1 in 40
+    for name, values in (("a", image(truth)[2:]), ("mask", truth)):
+        project.raster(f"{name}.tif", values, transform=TRANSFORM @ Affine.scale(100))
+    project.config["scenes"]["a"] = {"path": "a.tif", "resolution": 10}
+    tracemalloc.start()
+    try:
+        found = draw(Plan(load_config(project.save())).sample(), unwatched)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found.facts.labelled == [97_500_000, 2_500_000]
+    assert np.bincount(found.samples.classes).tolist() == [4875, 125]
+    assert found.regions()[1] < 125 and peak < 300e6
 
 
 def test_the_seed_alone_fixes_the_model(project):

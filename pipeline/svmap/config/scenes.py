@@ -75,6 +75,10 @@ class SceneSpec(Section):
         """The scenes that this one is made of."""
         return tuple(self.stack.values()) if self.stack else self.mosaic or self.composite or ()
 
+    @property
+    def allows_drift(self) -> bool:
+        return self.allow_drift or any(entry.allows_drift for entry in self.entries)
+
     def shares_a_file(self, other: "SceneSpec") -> bool:
         """If so, a pixel of one may be a pixel of the other."""
         if self.entries:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +26,14 @@ def compute(recipe: Recipe, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray
     where = slice(at[0], at[-1] + 1) if unbroken else at
     rows = dict(zip(recipe.bands, patch.values[:, top:bottom], strict=True))
     padded = dict(zip(recipe.bands, patch.padded.values[:, top : bottom + 2 * halo], strict=True))
-    windows = _Windows(patch.padded.valid[top : bottom + 2 * halo], halo, where)
+
+    @lru_cache(maxsize=1)  # A band's deviation follows its mean.
+    def statistics(band: str, window: int) -> np.ndarray:
+        from svmap.imagery.texture import window_statistics  # Only this needs numba.
+
+        return window_statistics(
+            padded[band], patch.padded.valid[top : bottom + 2 * halo], halo, window
+        )
 
     for feature in recipe.features:
         if feature.kind == "band":
@@ -36,7 +44,8 @@ def compute(recipe: Recipe, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray
             values = index_values(tree, dict(zip(names_in(tree), inputs, strict=True)))
             yield values.clip(*feature.limits) if feature.limits else values
         else:
-            yield windows.statistic(feature.kind, feature.bands[0], padded, feature.window)
+            means, deviations = statistics(feature.bands[0], feature.window)
+            yield (means if feature.kind == "mean" else deviations).ravel()[where]
 
 
 @np.errstate(all="ignore")
@@ -50,45 +59,6 @@ def index_values(tree: Tree, bands: Mapping[str, np.ndarray]) -> np.ndarray:
 
     values = value(tree)
     return np.where(np.isfinite(values), values, 0.0)
-
-
-class _Windows:
-    """Statistics of the valid pixels in square windows.
-
-    Each sum adds its terms in one fixed order, so a pixel's value does not depend on the tile.
-    Running sums and summed-area tables would be quicker for large windows, but round differently.
-    """
-
-    def __init__(self, valid: np.ndarray, halo: int, where: np.ndarray | slice) -> None:
-        self._valid, self._halo, self._where = valid, halo, where
-        self._counts: dict[int, np.ndarray] = {}
-        self._last: tuple[Any, np.ndarray, np.ndarray] | None = None  # for a std after its mean
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def statistic(
-        self, kind: str, band: str, padded: Mapping[str, np.ndarray], window: int
-    ) -> np.ndarray:
-        if window not in self._counts:
-            self._counts[window] = self._sums(self._valid.astype(np.float64), window)
-        counts = self._counts[window]
-        if self._last is None or self._last[0] != (band, window):
-            values = np.where(self._valid, padded[band], np.float64(0))
-            self._last = (band, window), values, self._sums(values, window) / counts
-        _, values, means = self._last
-        if kind == "mean":
-            return means
-        return np.sqrt(np.maximum(self._sums(values * values, window) / counts - means * means, 0))
-
-    def _sums(self, values: np.ndarray, window: int) -> np.ndarray:
-        skip = self._halo - window // 2
-        height, width = (max(0, size - 2 * self._halo) for size in values.shape)
-        down = values[skip : skip + height] + values[skip + 1 : skip + 1 + height]
-        for row in range(skip + 2, skip + window):
-            down += values[row : row + height]
-        across = down[:, skip : skip + width] + down[:, skip + 1 : skip + 1 + width]
-        for column in range(skip + 2, skip + window):
-            across += down[:, column : column + width]
-        return across.ravel()[self._where]
 
 
 @dataclass(frozen=True, eq=False)

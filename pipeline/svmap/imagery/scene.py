@@ -11,7 +11,7 @@ from rasterio.windows import Window
 from svmap.imagery.bands import Bands
 from svmap.imagery.grid import Grid, grown, slices, tiles
 
-_TILE_PIXELS = 1 << 20
+_TILE_PIXELS = 1 << 19
 _TILE_VALUES = 1 << 24
 
 

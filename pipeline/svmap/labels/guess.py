@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from svmap.config.schema import MAX_CLASSES, MAX_CODE, LabelSpec
 from svmap.errors import InputError, listing
-from svmap.labels.legend import is_fraction, key_of
+from svmap.labels.keys import is_fraction, key_of
 from svmap.labels.table import fields_of, read_table
 
 _CLASS_LIKE = re.compile(r"class|cover|label|lulc|land.?use|categ|crop|type|code", re.IGNORECASE)

@@ -15,7 +15,8 @@ from svmap.imagery.align import Alignment
 from svmap.imagery.gdal import category_names, equals, opened, palette
 from svmap.imagery.grid import Grid, around, grown, slices
 from svmap.imagery.scene import block_tiles
-from svmap.labels.legend import Found, Key, keys_of
+from svmap.labels.keys import Key, keys_of
+from svmap.labels.legend import Found
 from svmap.labels.paint import UNLABELLED, Lattice, Paint, tally
 from svmap.labels.patches import PATCH_SIDE, patch_regions
 

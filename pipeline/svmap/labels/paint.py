@@ -9,7 +9,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from svmap.imagery.grid import Grid
-from svmap.labels.legend import Found, Key, key_of, tidy
+from svmap.labels.keys import Key, key_of, tidy
+from svmap.labels.legend import Found
 
 UNLABELLED = -1
 CONTESTED = -2

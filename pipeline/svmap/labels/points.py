@@ -14,7 +14,7 @@ import pyproj
 import shapely
 
 from svmap.errors import InputError
-from svmap.labels.legend import tidy
+from svmap.labels.keys import tidy
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 

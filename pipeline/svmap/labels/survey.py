@@ -10,7 +10,7 @@ from rasterio.windows import Window
 from svmap.errors import InputError, counted
 from svmap.imagery.grid import around, slices, tiles
 from svmap.imagery.scene import Named, Patch, fill_note
-from svmap.labels.legend import Key
+from svmap.labels.keys import Key
 from svmap.labels.paint import CONTESTED, UNLABELLED, Source, overlay
 from svmap.progress import Report
 

@@ -14,7 +14,8 @@ from svmap.config.schema import LabelSpec
 from svmap.errors import counted
 from svmap.imagery.grid import Grid
 from svmap.imagery.shapes import extent_of, place, single_parts
-from svmap.labels.legend import Found, Key, keys_of
+from svmap.labels.keys import Key, keys_of
+from svmap.labels.legend import Found
 from svmap.labels.paint import CONTESTED, UNLABELLED, Paint, digest, tally
 from svmap.labels.table import Table
 

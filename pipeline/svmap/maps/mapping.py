@@ -73,15 +73,7 @@ def jobs_for_files(
         (scene_name(path), SceneSpec(path=str(path), allow_drift=allow_drift)) for path in paths
     ]
     check_names(named)
-    jobs = [Job(name, spec, folder / f"{name}.tif", majority=majority) for name, spec in named]
-    # By identity, since links and file systems that ignore case give one file several names.
-    inputs = {
-        (status.st_dev, status.st_ino) for status in map(Path.stat, filter(Path.exists, paths))
-    }
-    for job in jobs:
-        if job.path.exists() and (job.path.stat().st_dev, job.path.stat().st_ino) in inputs:
-            raise InputError(f"The map {job.path} would replace a scene. Choose another --output.")
-    return jobs
+    return [Job(name, spec, folder / f"{name}.tif", majority=majority) for name, spec in named]
 
 
 def make_maps(
@@ -99,15 +91,9 @@ def make_maps(
 
         def admit_and_map_if_small(model: Model, job: Job) -> tuple[Job, Outcome | _Admitted]:
             try:
+                scene, allowed = open_spec(job.spec), job.spec.allows_drift
                 admitted = _Admitted(
-                    job,
-                    *admit(
-                        model.recipe,
-                        model.ranges,
-                        job.name,
-                        open_spec(job.spec),
-                        job.spec.allow_drift,
-                    ),
+                    job, *admit(model.recipe, model.ranges, job.name, scene, allowed)
                 )
             except InputError as error:
                 return job, error

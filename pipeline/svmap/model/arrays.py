@@ -35,7 +35,7 @@ def classify(model: "Model", array: xarray.DataArray, allow_drift: bool) -> xarr
     if spec := origin(array):
         # Straight from its files, so that bands which the model does not use mask nothing.
         scene, notes = admit(
-            model.recipe, model.ranges, "scene", open_spec(spec), allow_drift or spec.allow_drift
+            model.recipe, model.ranges, "scene", open_spec(spec), allow_drift or spec.allows_drift
         )
         labels = georeferenced(
             lazy(partial(_from_file, model, scene), scene.tiles(), model.codes.dtype), scene.grid

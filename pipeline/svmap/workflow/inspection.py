@@ -1,7 +1,6 @@
 """`svmap check`: what a run would use, and all that would stop it. Trains and writes nothing."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -16,11 +15,9 @@ from svmap.labels.sources import open_labels
 from svmap.labels.survey import Survey
 from svmap.model.admission import admit
 from svmap.progress import Watch
-from svmap.workflow import settings
 from svmap.workflow.check import count_test_pixels
 from svmap.workflow.plan import Plan
 from svmap.workflow.sample import draw
-from svmap.workflow.training_set import TrainingSet
 
 _MOST_ROWS = 20
 
@@ -31,7 +28,7 @@ class Inspection:
     def __init__(self, config: Config, watch: Watch) -> None:
         self.problems, self.notes = Problems(), list[str]()
         self._plan, self._watch = Plan(config, files_must_exist=False), watch
-        self._jobs = self._plan.jobs()
+        self._test_settings = self._plan.test()
         self._recipe: Recipe | None = None
         self._ranges: np.ndarray | None = None
         self._legend: Legend | None = None
@@ -39,7 +36,10 @@ class Inspection:
         self._scenes: dict[str, Named] = {}
 
         with self.problems.noted():
-            self._learn() if self._plan.trains else self._load()
+            if self._plan.trains:
+                self._learn()
+            else:
+                self._load()
         if self._recipe is None and self._plan.trains:
             with self.problems.noted():
                 first = open_spec(self._plan.scenes[config.training[0].scene])
@@ -59,9 +59,7 @@ class Inspection:
     def _learn(self) -> None:
         from svmap.workflow.tune import validation_set
 
-        sample, tune = self._jobs["sample"], self._jobs["tune"]
-        assert isinstance(sample, settings.Sample) and isinstance(tune, settings.Tune)
-        training: TrainingSet = draw(sample, self._watch)
+        training = draw(self._plan.sample(), self._watch)
         self._recipe, self._ranges, self._legend = (
             training.facts.recipe,
             training.ranges,
@@ -74,7 +72,7 @@ class Inspection:
         }
         if len(held := training.held_out.classes):
             self._counts["Held out"] = np.bincount(held, minlength=len(training.legend)).tolist()
-        self.notes += training.facts.notes + validation_set(tune, training).notes
+        self.notes += training.facts.notes + validation_set(self._plan.tune(), training).notes
 
     def _load(self) -> None:
         from svmap.model.file import load_model
@@ -95,14 +93,13 @@ class Inspection:
                 scene = open_spec(spec)
                 if self._recipe:
                     self._scenes[name], notes = admit(
-                        self._recipe, self._ranges, name, scene, spec.allow_drift
+                        self._recipe, self._ranges, name, scene, spec.allows_drift
                     )
                     self.notes += notes
             report(done, len(names))
 
     def _test(self) -> None:
-        test = self._jobs["check"]
-        assert isinstance(test, settings.Test)
+        test = self._test_settings
         if test.test and self._recipe and self._legend and self._ranges is not None:
             with self.problems.noted():
                 counts, notes = count_test_pixels(
@@ -115,16 +112,12 @@ class Inspection:
         if not (named := self._scenes.get(entry.scene)):
             scene = open_spec(self._plan.scenes[entry.scene])
             named = Named(entry.scene, scene.view(scene.bands.usual[:1]))
-        zero = self._labelling.zero_is_class or bool(self._legend and 0 in self._legend.positions)
+        zero = self._test_settings.zero_is_class or bool(
+            self._legend and 0 in self._legend.positions
+        )
         source = open_labels(entry, named.grid, zero, regions=False)
         positions = dict.fromkeys(source.found.spellings, 0)
         next(Survey(named, [source]).pieces(positions, self._watch("Checking the labels")), None)
-
-    @cached_property
-    def _labelling(self) -> settings.Labelling:
-        job = self._jobs["check"]
-        assert isinstance(job, settings.Labelling)
-        return job
 
     def lines(self) -> Iterator[str]:
         rows = [
@@ -170,13 +163,9 @@ def _units(found: np.ndarray) -> str:
     _, median, high = found
     if high <= 2:
         return "reflectance, 0 to 1"
-    return (
-        "8-bit numbers"
-        if high <= 255
-        else "reflectance × 10,000"
-        if 50 < median < 6000
-        else "other units"
-    )
+    if high <= 255:
+        return "8-bit numbers"
+    return "reflectance × 10,000" if 50 < median < 6000 else "other units"
 
 
 def _table(header: list[str], rows: list[list[str]], total: int) -> Iterator[str]:

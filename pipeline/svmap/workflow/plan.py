@@ -45,11 +45,12 @@ class Plan:
         return file is not None and Path(file).resolve() != self.output / layout.MODEL
 
     def jobs(self) -> dict[str, settings.Settings]:
-        config, test = self.config, self._test()
+        config, test = self.config, self.test()
         saved = digest([test.state, config.model.file and stamp(Path(config.model.file))])
         jobs: dict[str, settings.Settings] = {"check": test.model_copy(update={"state": saved})}
         if self.trains:
-            jobs |= self._training_jobs()
+            # Both ways to a model share one name, so that a switch between them shows.
+            jobs |= {"sample": self.sample(), "tune": self.tune(), "model": self._train()}
         elif config.model.file and self.adopts:
             file = config.model.file
             jobs["model"] = settings.Adopt(state=digest(stamp(Path(file))), file=file)
@@ -76,33 +77,32 @@ class Plan:
         )
         return jobs
 
-    def _training_jobs(self) -> dict[str, settings.Settings]:
-        config, scaling = self.config, self.config.features.scaling
-        return {
-            "sample": settings.Sample(
-                **self._labelling(config.training),
-                training=config.training,
-                features=config.features.model_copy(update={"scaling": "minmax"}),
-                sampling=config.sampling,
-                holdout=config.validation.holdout,
-            ),
-            "tune": settings.Tune(
-                state=digest(),
-                C=config.model.C,
-                gamma=config.model.gamma,
-                scaling=scaling,
-                validation=config.validation.model_copy(update={"holdout": None}),
-                seed=config.sampling.seed,
-            ),
-            # Both ways to a model share this name, so that a switch between them shows.
-            "model": settings.Train(
-                state=digest(),
-                scaling=scaling,
-                colors={code: spec.color for code, spec in config.classes.items() if spec.color},
-            ),
-        }
+    def sample(self) -> settings.Sample:
+        config = self.config
+        return settings.Sample(
+            **self._labelling(config.training),
+            training=config.training,
+            features=config.features.model_copy(update={"scaling": "minmax"}),  # not its concern
+            sampling=config.sampling,
+            holdout=config.validation.holdout,
+        )
 
-    def _test(self) -> settings.Test:
+    def tune(self) -> settings.Tune:
+        config = self.config
+        return settings.Tune(
+            state=digest(),
+            C=config.model.C,
+            gamma=config.model.gamma,
+            scaling=config.features.scaling,
+            validation=config.validation.model_copy(update={"holdout": None}),
+            seed=config.sampling.seed,
+        )
+
+    def _train(self) -> settings.Train:
+        colors = {code: spec.color for code, spec in self.config.classes.items() if spec.color}
+        return settings.Train(state=digest(), scaling=self.config.features.scaling, colors=colors)
+
+    def test(self) -> settings.Test:
         config = self.config
         tested = [self.scenes[entry.scene] for entry in config.test]
         training = tuple(

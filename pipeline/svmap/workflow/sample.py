@@ -14,7 +14,8 @@ from svmap.imagery.regrid import on_grid
 from svmap.imagery.scene import Scene
 from svmap.imagery.sources import open_spec
 from svmap.labels.groups import hold_out
-from svmap.labels.legend import Class, Legend, build_legend
+from svmap.labels.legend import Class, Legend
+from svmap.labels.numbering import build_legend
 from svmap.labels.paint import Lattice, digest, mix
 from svmap.labels.sampling import Reservoir, Samples, allowance
 from svmap.labels.sources import open_labels
@@ -47,7 +48,7 @@ def draw(settings: Sample, watch: Watch, recipe: Recipe | None = None) -> Traini
     recipe = replace(recipe, pixel_metres=pixel_metres(recipe.bind(first, scenes[first]).grid))
     surveys, notes = [], []
     for name, scene in scenes.items():
-        named, scene_notes = admit(recipe, None, name, scene, settings.scenes[name].allow_drift)
+        named, scene_notes = admit(recipe, None, name, scene, settings.scenes[name].allows_drift)
         entries = [entry for entry in settings.training if entry.scene == name]
         sources = [open_labels(entry, named.grid, settings.zero_is_class) for entry in entries]
         surveys.append(Survey(named, sources))
@@ -161,7 +162,7 @@ def _ranges(
     seen, notes = list[np.ndarray](), []
     for number, scene in enumerate(survey.scene for survey in surveys):
         if seen:
-            allowed = settings.scenes[scene.name].allow_drift
+            allowed = settings.scenes[scene.name].allows_drift
             notes += drift.check(scene, drift.ranges(seen[0]), recipe.bands, allowed)
         values = np.hstack(
             [drift.probe(scene.view, 8), training.bands[training.scenes == number].T]

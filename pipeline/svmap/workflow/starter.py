@@ -13,11 +13,11 @@ from svmap.config.schema import Config
 from svmap.errors import InputError, listing
 from svmap.imagery.sources import open_spec
 from svmap.labels.guess import guess_field
-from svmap.labels.legend import Class, default_color, key_of
+from svmap.labels.keys import key_of
+from svmap.labels.legend import Class, default_color
 from svmap.labels.mask import ZeroOrNodata
 from svmap.labels.table import is_table
 from svmap.progress import Watch
-from svmap.workflow import settings
 from svmap.workflow.plan import Plan
 from svmap.workflow.sample import LostClasses, draw
 
@@ -48,8 +48,7 @@ def starter(
 
     excluded: list[str] = []
     while True:  # Each round takes out what stopped the last.
-        job = Plan(_validated(given | {"features": {"exclude": excluded}})).jobs()["sample"]
-        assert isinstance(job, settings.Sample)
+        job = Plan(_validated(given | {"features": {"exclude": excluded}})).sample()
         try:
             classes = draw(job, watch).legend.classes
             break
@@ -111,14 +110,10 @@ def _scene(images: Sequence[Path]) -> tuple[str, Any]:
     shared = re.sub(r"[^\W_]*$", "", letters)  # up to a whole word
     keys = [stem.removeprefix(shared) or stem for stem in stems]
     keys = [f"b{key}" if key.isdigit() else key for key in keys]
-    keys = (
-        keys
-        if len({key.casefold() for key in keys}) == len(keys)
-        else [f"b{k + 1}" for k in range(len(keys))]
-    )
-    return shared.strip("_-. ") or "scene", {
-        "stack": dict(zip(keys, map(str, images), strict=True))
-    }
+    if len({key.casefold() for key in keys}) < len(keys):
+        keys = [f"b{k + 1}" for k in range(len(keys))]
+    stack = dict(zip(keys, map(str, images), strict=True))
+    return shared.strip("_-. ") or "scene", {"stack": stack}
 
 
 def _class_lines(classes: Sequence[Class], names: dict[Any, str]) -> Iterator[str]:

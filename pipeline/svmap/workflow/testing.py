@@ -8,7 +8,8 @@ from svmap.config.schema import MAX_CLASSES
 from svmap.errors import InputError, listing
 from svmap.imagery.recipe import Recipe
 from svmap.imagery.sources import open_spec
-from svmap.labels.legend import Key, Legend
+from svmap.labels.keys import Key
+from svmap.labels.legend import Legend
 from svmap.labels.sources import open_labels
 from svmap.labels.survey import Survey
 from svmap.model.admission import admit
@@ -32,7 +33,7 @@ class TestLabels:
         )
         for name in dict.fromkeys(entry.scene for entry in settings.test):
             spec = settings.scenes[name]
-            scene, scene_notes = admit(recipe, ranges, name, open_spec(spec), spec.allow_drift)
+            scene, scene_notes = admit(recipe, ranges, name, open_spec(spec), spec.allows_drift)
             notes += scene_notes
             own = [entry for entry in settings.test if entry.scene == name]
             training = [

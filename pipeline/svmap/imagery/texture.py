@@ -1,0 +1,84 @@
+"""The mean and standard deviation of the valid pixels in square windows.
+
+Each sum adds its terms in one fixed order, down and then across, so a pixel's value does not depend
+on the tile. Running sums would be quicker for large windows, but round differently in each tile.
+"""
+
+import math
+
+import numpy as np
+
+from svmap.predict.simd import kernel
+
+
+def window_statistics(values: np.ndarray, valid: np.ndarray, halo: int, window: int) -> np.ndarray:
+    """(2, row, column) means and deviations, for arrays with `halo` more pixels on every side."""
+    height, width = (size - 2 * halo for size in valid.shape)
+    found, down, across = (
+        np.empty((2, height, width)),
+        np.empty((3, valid.shape[1])),
+        np.empty((3, width)),
+    )
+    values, valid = np.ascontiguousarray(values, np.float64), np.ascontiguousarray(valid)
+    _statistics(values, valid, halo - window // 2, window, down, across, found)
+    return found
+
+
+@kernel
+def _statistics(
+    values: np.ndarray,
+    valid: np.ndarray,
+    skip: int,
+    window: int,
+    down: np.ndarray,
+    across: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """`down` and `across` are scratch rows for the count, the sum and the sum of squares."""
+    for row in range(found.shape[1]):
+        for term in range(3):
+            _clear(down[term])
+            _clear(across[term])
+        for other in range(row + skip, row + skip + window):
+            _add_row(values[other], valid[other], down[0], down[1], down[2])
+        for term in range(3):
+            for shift in range(skip, skip + window):
+                _add(down[term, shift:], across[term])
+        _finish(across[0], across[1], across[2], found[0, row], found[1, row])
+
+
+@kernel
+def _clear(totals: np.ndarray) -> None:
+    for k in range(len(totals)):
+        totals[k] = 0.0
+
+
+@kernel
+def _add_row(
+    values: np.ndarray, valid: np.ndarray, counts: np.ndarray, sums: np.ndarray, squares: np.ndarray
+) -> None:
+    for k in range(len(values)):
+        stored = values[k]
+        value = stored if valid[k] else 0.0
+        counts[k] += valid[k]
+        sums[k] += value
+        squares[k] += value * value
+
+
+@kernel
+def _add(terms: np.ndarray, totals: np.ndarray) -> None:
+    for k in range(len(totals)):
+        totals[k] += terms[k]
+
+
+@kernel
+def _finish(
+    counts: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+    means: np.ndarray,
+    deviations: np.ndarray,
+) -> None:
+    for k in range(len(means)):
+        mean = means[k] = sums[k] / counts[k]
+        deviations[k] = math.sqrt(max(squares[k] / counts[k] - mean * mean, 0.0))
