@@ -126,6 +126,12 @@ def test_threads_keep_few_results_waiting():
     assert consumed == 200 and most <= 6
 
 
+def test_tiles_are_done_in_order():
+    started = []
+    schedule.Threads(started, 1).each(list.append, range(120), lambda result: None)
+    assert started == list(range(120))
+
+
 def test_jobs_run_through_a_cluster_executor(project):
     """As with Slurm, each job reads the Snakefile again in a process of its own."""
     submit = project.folder / "submit"

@@ -41,7 +41,9 @@ class Threads:
     ) -> None:
         # dask keeps the results that it is asked for, so it is asked for a task that drops each.
         graph: dict[Any, Any] = {}
-        for index, item in enumerate(items):
+        # dask breaks ties by the keys' text, and tiles share decoded blocks only if done in order.
+        indexes = [f"{len(items) - number:012}" for number in range(len(items))]
+        for index, item in zip(indexes, items, strict=True):
             graph["work", index] = (partial(work, self.shared, item),)
             graph["drop", index] = (_drop, ("work", index))
 
@@ -56,7 +58,7 @@ class Threads:
         )
         # Hooks are (start, start_state, pretask, posttask, finish).
         hooks = (None, None, None, finished, None)
-        get(graph, [("drop", index) for index in range(len(items))], callbacks=[hooks])
+        get(graph, [("drop", index) for index in indexes], callbacks=[hooks])
 
 
 def _drop(result: Any) -> None:
