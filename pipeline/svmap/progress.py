@@ -44,13 +44,21 @@ def on_screen() -> Iterator[Watch]:
 
 
 def _in_lines(title: str) -> Report:
-    started = last = time.monotonic()
+    # The pace counts from the first report, since the wait for that may have been compiling.
+    first: tuple[float, float] | None = None
+    last = 0.0
 
     def report(done: float, total: float) -> None:
-        nonlocal last
+        nonlocal first, last
         now = time.monotonic()
-        if now - last >= _SECONDS_BETWEEN_LINES and 0 < done < total:
-            last, left = now, timedelta(seconds=round((now - started) * (total - done) / done))
-            print(f"{title}: {done / total:.0%}, about {left} left", file=sys.stderr)
+        if first is None:
+            first, last = (now, done), now
+        elif now - last >= _SECONDS_BETWEEN_LINES and first[1] < done < total:
+            seconds = (now - first[0]) * (total - done) / (done - first[1])
+            print(
+                f"{title}: {done / total:.0%}, about {timedelta(seconds=round(seconds))} left",
+                file=sys.stderr,
+            )
+            last = now
 
     return report
