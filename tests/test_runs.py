@@ -171,7 +171,12 @@ def paused_in(project, log):
     """A run that has been frozen once that stage began."""
     command = [sys.executable, "-m", "svmap.cli", "run", project.save()]
     with subprocess.Popen(
-        command, start_new_session=True, stderr=subprocess.PIPE, text=True
+        command,
+        start_new_session=True,
+        stderr=subprocess.PIPE,
+        text=True,
+        # Tests that were started in the background would pass on their deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as run:
         while not (project.output / "logs" / log).exists():
             assert run.poll() is None
