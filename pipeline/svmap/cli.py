@@ -9,7 +9,7 @@ from urllib.parse import quote
 import typer
 
 from svmap import __version__
-from svmap.errors import InputError, describe_os_error
+from svmap.errors import InputError, exit_on_mistake
 
 app = typer.Typer(
     add_completion=False,
@@ -147,12 +147,8 @@ def _all_cores() -> int:
 
 
 def main() -> None:
-    try:
+    with exit_on_mistake():
         app()
-    except InputError as error:
-        sys.exit(str(error))
-    except OSError as error:
-        sys.exit(describe_os_error(error))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The one error that users are meant to see, and wording shared by messages."""
 
 import difflib
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -19,6 +20,17 @@ class Problems(list[str]):
         except InputError as error:
             if str(error) not in self:
                 self.append(str(error))
+
+
+@contextmanager
+def exit_on_mistake() -> Iterator[None]:
+    """End the process with the message alone, and no traceback."""
+    try:
+        yield
+    except InputError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(describe_os_error(error))
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -1,6 +1,6 @@
 """Which features a classifier sees: bands, indices and neighbourhood statistics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -67,9 +67,6 @@ class Recipe:
     @property
     def halo(self) -> int:
         return max(feature.window for feature in self.features) // 2
-
-    def keeping(self, features: Sequence[int]) -> Self:
-        return replace(self, features=tuple(self.features[feature] for feature in features))
 
     def bind(self, name: str, scene: Scene) -> Named:
         """The scene's bands that this recipe reads, in its order."""

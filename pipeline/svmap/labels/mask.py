@@ -17,7 +17,7 @@ from svmap.imagery.grid import Grid, around, grown, slices
 from svmap.imagery.scene import block_tiles
 from svmap.labels.keys import Key, keys_of
 from svmap.labels.legend import Found
-from svmap.labels.paint import UNLABELLED, Lattice, Paint, tally
+from svmap.labels.paint import UNLABELLED, Lattice, Paint, crs_notes, tally
 from svmap.labels.patches import PATCH_SIDE, patch_regions
 
 _MOST_VALUES = 16 * MAX_CLASSES
@@ -106,10 +106,7 @@ class Mask:
                     "They have one size, and were matched pixel for pixel."
                 )
             return target
-        if bool(own.crs) != bool(target.crs):
-            self.notes.append(
-                f"Only one of {name} and its scene has a CRS. They were taken to share it."
-            )
+        self.notes += crs_notes(name, own.crs, target)
         return own
 
     def _read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:

@@ -60,6 +60,13 @@ def tally(found: Found, values: Mapping[Any, int], ignored: set[Any]) -> dict[An
     return keys
 
 
+def crs_notes(name: str, crs: str | None, scene: Grid) -> list[str]:
+    """What is assumed when only one of a label file and its scene has a CRS."""
+    if bool(crs) == bool(scene.crs):
+        return []
+    return [f"Only one of {name} and its scene has a CRS. They were taken to share it."]
+
+
 def digest(data: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
 

@@ -16,7 +16,7 @@ from svmap.imagery.grid import Grid
 from svmap.imagery.shapes import extent_of, place, single_parts
 from svmap.labels.keys import Key, keys_of
 from svmap.labels.legend import Found
-from svmap.labels.paint import CONTESTED, UNLABELLED, Paint, digest, tally
+from svmap.labels.paint import CONTESTED, UNLABELLED, Paint, crs_notes, digest, tally
 from svmap.labels.table import Table
 
 _SURELY_COVERS = 64  # pixels of area, above which a polygon is not checked for covering a centre
@@ -55,10 +55,7 @@ class Vector:
         ):
             if count:
                 self.notes.append(f"Skipped {counted(count, 'feature')} {why} in {name}.")
-        if bool(table.crs) != bool(grid.crs):
-            self.notes.append(
-                f"Only one of {name} and its scene has a CRS. They were taken to share it."
-            )
+        self.notes += crs_notes(name, table.crs, grid)
 
     def extent(self) -> str:
         return self._extent

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from svmap.config.reader import load_config
-from svmap.errors import InputError, describe_os_error
+from svmap.errors import InputError, exit_on_mistake
 from svmap.files import PARTIAL, read_json, write_text
 from svmap.workflow import layout, receipts, settings
 from svmap.workflow.closing import closing_lines, failure_lines
@@ -27,15 +27,11 @@ class Run:
         self._workflow = workflow
         self._started = False
         self._last_words: list[str] = []
-        try:
+        with exit_on_mistake():
             self.plan = _plan(workflow, default_config)
             self._jobs = self.plan.jobs()
             if workflow.is_main_process:  # On a cluster, each job reads the Snakefile again.
                 self._prepare()
-        except InputError as error:
-            sys.exit(str(error))
-        except OSError as error:
-            sys.exit(describe_os_error(error))
         self.batches = [job for job in self._jobs if self._orders(job)]
 
     def threads(self, wildcards: Any) -> int:
