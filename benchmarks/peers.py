@@ -7,14 +7,15 @@ from importlib.util import find_spec
 import numpy as np
 
 from harness import measure
+from svmap.model.libsvm import model_lines
 
 
-def sklearn_predict(svc, cores):
+def on_all_cores(call, cores):
     """SVC.predict has one thread but frees the GIL, so it is given every core."""
 
     def predict(X):
         with ThreadPoolExecutor(cores) as pool:
-            return np.concatenate(list(pool.map(svc.predict, np.array_split(X, cores))))
+            return np.concatenate(list(pool.map(call, np.array_split(X, cores))))
 
     return predict
 
@@ -44,7 +45,7 @@ def orfeo_classify(model, scene, output, cores):
     if not shutil.which("otbcli_ImageClassifier"):
         return None
     machine, statistics = output.with_suffix(".svm"), output.with_suffix(".xml")
-    machine.write_text(_libsvm_text(model))
+    machine.write_text("\n".join(model_lines(model)) + "\n")
     vectors = {"mean": model.scaling.centre, "stddev": model.scaling.spread}
     statistics.write_text(
         '<?xml version="1.0" ?>\n<FeatureStatistics>'
@@ -60,18 +61,3 @@ def orfeo_classify(model, scene, output, cores):
     return measure(
         "otbcli_ImageClassifier", *files, ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=str(cores)
     )
-
-
-def _libsvm_text(model):
-    svm = model.svm
-    lines = [
-        f"svm_type c_svc\nkernel_type rbf\ngamma {svm.gamma}\nnr_class {svm.n_classes}",
-        f"total_sv {len(svm.vectors)}",
-        " ".join(["rho", *map(str, -svm.intercepts)]),
-        " ".join(["label", *(str(entry.code) for entry in model.legend.classes)]),
-        " ".join(["nr_sv", *map(str, svm.counts)]),
-        "SV",
-    ]
-    for weights, vector in zip(svm.weights.T, svm.vectors, strict=True):
-        lines.append(" ".join([*map(str, weights), *(f"{k}:{v}" for k, v in enumerate(vector, 1))]))
-    return "\n".join(lines) + "\n"

@@ -43,7 +43,7 @@ def run(cores):
         part = np.ascontiguousarray(data.pixels[::step])
         runs = {
             "svmap": (ours.predict, data.pixels, 7),
-            "scikit-learn": (peers.sklearn_predict(svc, cores), part, 2),
+            "scikit-learn": (peers.on_all_cores(svc.predict, cores), part, 2),
             "intelex": (intelex is not None and intelex.fit(data.X, data.y).predict, part, 3),
             "ONNX": (peers.onnx_predict(svc, data.X, cores), part, 2),
         }

@@ -75,9 +75,9 @@ def run(cores):
     for window in scene.tiles(512)[: 4 * cores]:
         ready.append(model.scaling(compute(model.recipe, scene.read(window), at), len(at)))
     with ThreadPoolExecutor(cores) as pool:
-        _, seconds = timed(lambda: list(pool.map(model.predict_scaled, ready)), 3)
+        _, seconds = timed(lambda: list(pool.map(model.predictor, ready)), 3)
     predicting = seconds * SIDE**2 / (len(ready) * len(at))
-    size = f"{len(model.recipe.names)} features, {len(model.svm.vectors):,} SVs"
+    size = f"{len(model.recipe.names)} features, {len(model.classifier.vectors):,} SVs"
     table.add(f"Predicting, {size}", f"{predicting:.0f}", "", "")
 
     shutil.rmtree(WORK / "maps", ignore_errors=True)

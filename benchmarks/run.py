@@ -12,7 +12,17 @@ import os
 import sys
 import warnings
 
-PARTS = ("predict", "search", "scenes", "product", "workflow")
+PARTS = (
+    "predict",
+    "search",
+    "family",
+    "classics",
+    "layers",
+    "scenes",
+    "product",
+    "workflow",
+    "wide",
+)
 
 
 def main():

@@ -35,9 +35,11 @@ def run(cores):
     source, labels = rasters.ten_bands()
     ten = rasters.model("ten", source, labels)
 
-    def classify(title, model, scenes, cores=cores, compare=lambda usage: ""):
+    def classify(title, model, scenes, cores=cores, compare=lambda usage: "", options=()):
         shutil.rmtree(MAPS, ignore_errors=True)
-        usage = measure(*SVMAP, "classify", model, *scenes, "--output", MAPS, "--cores", cores)
+        usage = measure(
+            *SVMAP, "classify", model, *scenes, "--output", MAPS, "--cores", cores, *options
+        )
         with rasterio.open(scenes[0]) as first:
             pixels = first.width * first.height * len(scenes)
         _row(table, title, cores, pixels, usage, compare(usage))
@@ -48,15 +50,17 @@ def run(cores):
     small = classify(f"{TENTH}² × 10, tiled", ten, [tenth])
     whole = rasters.write("whole.tif", source, SIDE, SIDE)
     large = classify(
-        f"{SIDE}² × 10, tiled, {len(load_model(ten).svm.vectors):,} SVs",
+        f"{SIDE}² × 10, tiled, {len(load_model(ten).classifier.vectors):,} SVs",
         ten,
         [whole],
-        compare=lambda usage: (
-            f"{usage.seconds / small.seconds:.1f}× the time and "
-            f"{usage.peak_mb / small.peak_mb:.2f}× the memory of a tenth"
-        ),
+        compare=partial(_against_a_tenth, small),
     )
     _orfeo(table, ten, whole, large, cores)
+    everything = "--layers", "confidence,probabilities,novelty", "--majority", 3
+    small = classify(f"{TENTH}² × 10, all layers and a filter", ten, [tenth], options=everything)
+    title, compare = f"{SIDE}² × 10, all layers and a filter", partial(_against_a_tenth, small)
+    classify(title, ten, [whole], compare=compare, options=everything)
+    _assessing(table, MAPS / whole.name)
     classify(
         f"{SIDE}² × 10, tiled",
         ten,
@@ -99,6 +103,22 @@ def _row(table, title, cores, pixels, usage, comparison):
         f"{usage.cores:.2f}",
         comparison,
     )
+
+
+def _against_a_tenth(small, usage):
+    return (
+        f"{usage.seconds / small.seconds:.1f}× the time and "
+        f"{usage.peak_mb / small.peak_mb:.2f}× the memory of a tenth"
+    )
+
+
+def _assessing(table, path):
+    points = MAPS / "points.gpkg"
+    for title, arguments in {
+        "`svmap draw-points` on that map": ("draw-points", path, "--output", points),
+        "`svmap assess` with those points": ("assess", path, points, "--field", "stratum"),
+    }.items():
+        _row(table, title, 1, SIDE**2, measure(*SVMAP, *arguments), "")
 
 
 def _against_decoding(path, usage):

@@ -12,11 +12,13 @@ training:
 test:
   - {scene: raleigh, labels: ../sample_data/test_points.gpkg, field: cover}
 
+maps: {layers: [confidence, novelty]}
+
 classes:
-  1: {name: developed, color: "#cc3d3d"}
-  2: {name: agriculture, color: "#e6b84f"}
-  3: {name: herbaceous, color: "#d9e89a"}
-  4: {name: shrubland, color: "#7fbf7b"}
-  5: {name: forest, color: "#1b7837"}
-  6: {name: water, color: "#2166ac"}
-  7: {name: sediment, color: "#b8a9c9"}
+  1: developed
+  2: agriculture
+  3: herbaceous
+  4: shrubland
+  5: forest
+  6: water
+  7: sediment

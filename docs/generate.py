@@ -29,7 +29,8 @@ SECTIONS = {
     "Top level": schema.Config,
     "`scenes.NAME`": SceneSpec,
     "`scenes.NAME.mask`": MaskSpec,
-    "`training` and `test` entries": schema.LabelSpec,
+    "`training` entries": schema.LabelSpec,
+    "`test` entries": schema.TestSpec,
     "`classes.CODE`": schema.ClassSpec,
     **{
         f"`{name}`": type(field.default)
@@ -50,7 +51,7 @@ def reference() -> str:
         lines += [f"## {title}\n", f"{one_line(section.__doc__)}\n"]
         lines += ["| Key | Default | Meaning |", "|---|---|---|"]
         for name, field in section.model_fields.items():
-            if isinstance(field.default, BaseModel):
+            if isinstance(field.default, BaseModel) or name not in section.__annotations__:
                 continue
             plain = isinstance(field.default, int | float | str)
             default = f"`{str(field.default).lower()}`" if plain else ""

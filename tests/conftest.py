@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from sklearn.preprocessing import MinMaxScaler
 
-from project import ROOT, Project, snakemake
+from project import DATA, ROOT, Project, snakemake
 
 settings.register_profile(
     "seeded",
@@ -26,3 +28,15 @@ def demo(tmp_path_factory):
     assert result.returncode == 0, result.stderr
     (output / "screen.txt").write_text(result.stderr)
     return output
+
+
+@pytest.fixture(scope="session")
+def statlog():
+    """Training samples and labels, and then the test's, scaled to [-1, 1]."""
+    train, test = (
+        np.loadtxt(DATA / f"statlog_{part}.csv.gz", str, delimiter=",", skiprows=1)
+        for part in ("train", "test")
+    )
+    X, X_test = train[:, :-1].astype(float), test[:, :-1].astype(float)
+    scale = MinMaxScaler((-1, 1)).fit(X).transform
+    return scale(X), train[:, -1], scale(X_test), test[:, -1]

@@ -148,7 +148,10 @@ class Project:
     def save(self, **changes):
         self.config |= changes
         path = self.folder / "project.yaml"
-        path.write_text(yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True), "utf-8")
+        config = dict(self.config)
+        if "training" in config:  # The comparison takes a second, so a test has to ask for it.
+            config["validation"] = {"compare": False, **config.get("validation", {})}
+        path.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
         return path
 
     def run(self, threads=1, **changes):
@@ -158,13 +161,14 @@ class Project:
         stages = [("check", "check")]
         if plan.trains:
             stages = [("sample", "sample"), *stages, ("tune", "tune"), ("train", "model")]
+            stages += [("explain", "sample"), *[("compare", "compare")] * plan.compares]
         elif plan.adopts:
             stages.append(("adopt", "model"))
         stages += [("classify", job) for job in jobs if job.startswith("classify")]
         plan.output.mkdir(exist_ok=True)
         with contextlib.chdir(plan.output):
             write_text(layout.COMPUTE, plan.config.compute.model_dump_json())
-            for stage, job in [*stages, ("assess", "assess"), ("report", "assess")]:
+            for stage, job in [*stages, ("assess", "assess"), ("report", "report")]:
                 write_text(layout.settings(job), jobs[job].text())
                 module = importlib.import_module(f"svmap.workflow.{stage}")
                 module.run(Job(layout.settings(job), threads, unwatched))

@@ -63,7 +63,7 @@ validation:
         ("test: [{scene: a, lables: x}]", "test[1].lables: unknown key. Did you mean 'labels'?"),
         ("classes: {1: {colour: red}}", "Did you mean 'color'?"),
         ("model: {C: [1, -2]}", "model.C[2]: found '-2'; it should be greater than 0"),
-        ("model: {C: inf}", "finite"),
+        ("model: {gamma: inf}", "finite"),
         ("model: {gamma: '0,5'}", "found '0,5'; it should be a valid number"),
         ("validation: {folds: 1}", "validation.folds: found '1'"),
         ("validation: {split: random}", "'regions', 'blocks' or 'pixels'"),

@@ -130,7 +130,7 @@ def test_a_test_class_that_training_lacks_is_an_error(project):
     )
     test = project.run(test={"scene": "a", "labels": "test.gpkg"}).summary["test"]
     assert (test["pixels"], test["accuracy"], test["confusion"][0]) == (4, 0.75, [1, 0, 0, 1])
-    assert "Training lacks the test class 4" in project.notes
+    assert "The model lacks the test class 4" in project.notes
     project.vector("test.gpkg", [(point(0, 0), "forest")])
     assert "have the classes forest, and the model has 1" in project.refusal()
 

@@ -21,6 +21,7 @@ from svmap.imagery.gdal import category_names
 from svmap.imagery.grid import Grid, tiles
 from svmap.maps.geotiff import write_map
 from svmap.maps.majority import majority_filter
+from svmap.maps.paths import MAP, Destination
 from svmap.model.file import load_model
 
 
@@ -89,9 +90,13 @@ def test_accuracy_and_areas_describe_the_filtered_map(project, test):
 def test_a_map_that_may_pass_4_gb_is_a_bigtiff(project):
     project.raster("mask.tif", mask((1, 2, 300), "uint16"))
     model, path = load_model(project.run().output / "model.npz"), project.folder / "huge.tif"
-    grid, tile = Grid(31_744, 31_744, TRANSFORM, None), np.zeros((1024, 1024), np.uint16)
+    grid, tile = Grid(31_744, 31_744, TRANSFORM, None), {MAP: np.zeros((1, 1024, 1024), np.uint16)}
     write_map(
-        path, grid, model, lambda write: [write(w, tile) for w in tiles(grid.window, 1024, 1024)], 2
+        Destination(path, project.folder),
+        grid,
+        model,
+        lambda write: [write(w, tile) for w in tiles(grid.window, 1024, 1024)],
+        2,
     )
     assert path.read_bytes()[:4] == b"II+\0" != (project.output / "maps/a.tif").read_bytes()[:4]
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,11 +12,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.svm import SVC
 
-from svmap.learn.fit import from_sklearn
+from svmap.learn import fit
 from svmap.predict import simd
 from svmap.predict.predictor import Predictor
+from svmap.predict.scores import Scores
 from svmap.predict.simd import exp2, lanes_of, load, store
-from svmap.predict.svm import SVM
+from svmap.predict.svm import SVM, Kernel
+
+
+def from_sklearn(svc):
+    name = svc.kernel.replace("poly", "polynomial")
+    kernel = Kernel(name, svc.gamma, svc.coef0, svc.degree if name == "polynomial" else 1)
+    samples = np.zeros(svc.shape_fit_)
+    samples[svc.support_] = svc.support_vectors_
+    return fit.from_sklearn(svc, kernel, samples)
 
 
 def assert_same_labels(svc, samples, threads=1):
@@ -57,6 +67,47 @@ def test_random_models(seed, classes, features, log_c, log_gamma, dtype):
     close = near_boundaries(svc, X[:20], X[20:40], 32)
     samples = np.vstack([X, rng.uniform(-2, 2, (300, features)), close]).astype(dtype)
     assert_same_labels(svc, samples, threads=1 + seed % 2)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 10**6),
+    classes=st.integers(2, 9),
+    features=st.sampled_from([1, 5, 37]),
+    kernel=st.sampled_from(["linear", "poly", "sigmoid"]),
+    log_c=st.integers(-5, 12),
+    log_gamma=st.integers(-8, 2),
+    coef0=st.sampled_from([-1, 0, 1]),
+    degree=st.integers(1, 5),
+)
+def test_other_kernels(seed, classes, features, kernel, log_c, log_gamma, coef0, degree):
+    rng = np.random.default_rng(seed)
+    y = np.arange(330) % classes
+    X = rng.normal(0, 0.4, (classes, features))[y] + rng.normal(0, 0.3, (len(y), features))
+    gamma, coef0 = (1.0, 0) if kernel == "linear" else (2.0**log_gamma / features**0.5, coef0)
+    svc = SVC(C=2.0**log_c, kernel=kernel, gamma=gamma, coef0=coef0, degree=degree, max_iter=20_000)
+    svc.set_params(decision_function_shape="ovo").fit(X, y)
+    close = near_boundaries(svc, X[:20], X[21:41], 26)
+    assert_same_labels(svc, np.vstack([X, rng.uniform(-2, 2, (1500, features)), close]))
+
+
+@pytest.mark.parametrize("quadratic", [False, True])
+@pytest.mark.parametrize(("classes", "features"), [(2, 1), (7, 6), (70, 33)])
+def test_scores_next_to_their_boundaries(quadratic, classes, features):
+    rng = np.random.default_rng(classes)
+    means, levels = rng.normal(0, 1, (classes, features)), rng.normal(0, 0.3, classes)
+    whitening = np.tril(rng.normal(0, 1, (classes, features, features)))
+
+    def predict(X):
+        if not quadratic:
+            return (X @ means.T + levels).argmax(axis=1)
+        lengths = np.square(whitening @ (X - means[:, None]).transpose(0, 2, 1)).sum(axis=1)
+        return (levels - lengths.T / 2).argmax(axis=1)
+
+    X = near_boundaries(SimpleNamespace(predict=predict), *rng.normal(0, 2, (2, 90, features)), 32)
+    scores = Scores(means, levels, whitening if quadratic else None)
+    np.testing.assert_array_equal(Predictor(scores)(X), predict(X))
 
 
 @pytest.mark.parametrize(("C", "gamma"), [(1, 0.5), (2**7, 2), (2**15, 2**-7), (2**15, 2**-15)])
@@ -114,7 +165,11 @@ def test_tied_votes_go_to_the_lowest_class():
 
 def test_a_decision_value_of_zero_votes_for_the_second_class():
     svm = SVM(
-        1.0, np.array([[-1.0], [1.0]]), np.array([1, 1]), np.array([[1.0, -1.0]]), np.zeros(1)
+        Kernel("rbf"),
+        np.array([[-1.0], [1.0]]),
+        np.array([1, 1]),
+        np.array([[1.0, -1.0]]),
+        np.zeros(1),
     )
     assert Predictor(svm)(np.array([[-1e-9], [0.0], [1e-9]])).tolist() == [0, 1, 1]
 

@@ -16,7 +16,7 @@ import pytest
 from project import ROOT, TRUTH, Project, image, mask, point, read_map, snakemake, squares, svmap
 from svmap.model.file import load_model
 
-ALL = {"sample", "check", "tune", "train", "classify", "assess", "report"}
+ALL = {"sample", "check", "tune", "train", "explain", "classify", "assess", "report"}
 
 
 def logs(project):
@@ -203,7 +203,7 @@ def assert_whole(project):
 
 
 def test_a_second_run_is_refused_and_one_killed_at_any_stage_resumes(project):
-    for stage in ("sample", "tune", "train", "classify-small", "assess", "report"):
+    for stage in ("sample", "tune", "train", "classify-small", "explain", "report"):
         with paused_in(project, f"{stage}.log"):
             if stage == "tune":
                 assert "Another run is writing" in svmap("run", project.save()).stderr
@@ -215,14 +215,14 @@ def test_a_second_run_is_refused_and_one_killed_at_any_stage_resumes(project):
     assert left == ["a.qml", "a.tif", "a.tif.aux.xml"]
 
 
-@pytest.mark.parametrize("stage", ["sample", "tune", "train", "classify", "assess", "report"])
+@pytest.mark.parametrize("stage", sorted(ALL - {"check"} | {"compare"}))
 def test_a_full_disk_at_any_stage_spoils_no_file(project, stage):
-    project.run()
+    project.run(validation={"compare": stage == "compare"}, maps={"layers": "confidence"})
     (project.output / ".svmap/maps/a.json").rename(project.output / "receipt")
     if stage != "classify":
         (project.output / "receipt").rename(project.output / ".svmap/maps/a.json")
     earlier = results(project)
-    job = {"train": "model", "classify": "classify-small", "report": "assess"}.get(stage, stage)
+    job = {"train": "model", "classify": "classify-small", "explain": "sample"}.get(stage, stage)
     result = subprocess.run(
         [
             sys.executable,

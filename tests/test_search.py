@@ -13,32 +13,18 @@ from sklearn.model_selection import (
     StratifiedKFold,
     cross_val_predict,
 )
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from sklearn.svm import SVC
-from sklearn.utils.class_weight import compute_class_weight
+from sklearn.svm import SVC, NuSVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from project import DATA
 from svmap import TunedSVC
 from svmap.learn import path
-from svmap.learn.crossval import MAX_SAMPLES, CrossValidation
 from svmap.learn.folds import assign_folds
-from svmap.learn.search import DEFAULT_CS, DEFAULT_GAMMAS, MAX_EXTENSIONS
-from svmap.progress import unwatched
-
-
-@pytest.fixture(scope="module")
-def statlog():
-    train, test = (
-        np.loadtxt(DATA / f"statlog_{part}.csv.gz", str, delimiter=",", skiprows=1)
-        for part in ("train", "test")
-    )
-    scale = MinMaxScaler((-1, 1)).fit(train[:, :-1].astype(float)).transform
-    return (
-        scale(train[:, :-1].astype(float)),
-        train[:, -1],
-        scale(test[:, :-1].astype(float)),
-        test[:, -1],
-    )
+from svmap.learn.method import DEFAULT_CS, DEFAULT_GAMMAS, Method
+from svmap.learn.search import MAX_EXTENSIONS, Search
+from svmap.learn.trial import MAX_SAMPLES, Folded
 
 
 def blobs(seed=0, count=300, classes=4):
@@ -97,25 +83,25 @@ def test_folds_that_lack_a_class_and_a_class_of_one_pixel():
     assert_same_search(X, y, [1, 100], [0.5, 4], GroupKFold(6), groups)
 
 
-def test_a_fold_with_one_class_predicts_it():
+@pytest.mark.parametrize("method", [Method(), Method(multiclass="one-vs-all"), Method("logistic")])
+def test_a_fold_with_one_class_predicts_it(method):
     X, y = np.arange(6.0)[:, None], np.array([0, 0, 1, 1, 2, 2])
-    validation = CrossValidation(X, y, [(np.array([2, 3]), np.array([0, 1, 4, 5]))])
-    assert validation.predict([1.0], [1.0], unwatched(""))[0].tolist() == [[[1, 1, 1, 1]]]
+    data = Folded(X, y, [(np.array([2, 3]), np.array([0, 1, 4, 5]))])
+    (cell,) = Search(method, data).run({"C": [1.0], "gamma": [1.0]})
+    assert cell.trial.predicted.tolist() == [1, 1, 1, 1]
 
 
 def test_class_weights_follow_each_fold():
     X, y = blobs(2, 400)
     splits = list(KFold(5).split(X))
-
-    def balanced(labels):
-        return compute_class_weight("balanced", classes=np.arange(4), y=labels)
-
-    ours, _ = CrossValidation(X, y, splits, 1, balanced).predict([0.3], [0.5], unwatched(""))
+    ours = Search(Method(class_weight="balanced"), Folded(X, y, splits)).alone(
+        {"C": 0.3, "gamma": 0.5}
+    )
     weighted, plain = (
         cross_val_predict(SVC(C=0.3, gamma=0.5, class_weight=weight), X, y, cv=splits)
         for weight in ("balanced", None)
     )
-    assert (ours[0, 0] != weighted).sum() <= 1 < 10 < (plain != weighted).sum()
+    assert (ours.trial.predicted != weighted).sum() <= 1 < 10 < (plain != weighted).sum()
 
 
 @pytest.mark.parametrize("classes", [2, 6])
@@ -168,7 +154,7 @@ def test_folds_spread_each_class():
 def test_a_cell_that_did_not_converge_is_reported(monkeypatch):
     monkeypatch.setattr(path, "BUDGET", 1.0)
     monkeypatch.setattr(path, "BUDGET_PER_SAMPLE", 0.0)
-    with pytest.warns(ConvergenceWarning, match="C=1000, gamma=2"):
+    with pytest.warns(ConvergenceWarning, match="C = 1000, gamma = 2"):
         svc = TunedSVC([1, 1000], 2, cv=3).fit(*blobs())
     assert not svc.cv_results_["converged"][1]
 
@@ -188,3 +174,61 @@ def test_a_fitted_estimator_pickles():
     X, y = blobs()
     svc = TunedSVC([1, 10], 1).fit(X, y)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(svc)).predict(X), svc.predict(X))
+
+
+VARIANTS = {
+    "linear": ({"kernel": "linear"}, {"C": [0.03, 1, 100]}),
+    "polynomial": (
+        {"kernel": "poly"},
+        {"C": [0.1, 30], "gamma": [0.3, 2], "coef0": [0, 1], "degree": [2, 3]},
+    ),
+    "negative coef0": (
+        {"kernel": "poly"},
+        {"C": [1], "gamma": [1], "coef0": [-0.2, 1], "degree": [3]},
+    ),
+    "sigmoid": ({"kernel": "sigmoid"}, {"C": [1, 30], "gamma": [0.1, 1], "coef0": [-1, 0]}),
+    "nu": ({}, {"nu": [0.4, 0.5], "gamma": [0.5, 4]}),
+    "balanced": ({"class_weight": "balanced"}, {"C": [0.3, 30], "gamma": [0.5]}),
+}
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy", "f1_macro"])
+@pytest.mark.parametrize("multiclass", ["one-vs-one", "one-vs-all"])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_variant_scores_as_in_gridsearchcv(variant, multiclass, scoring):
+    (fixed, grid), y = VARIANTS[variant], np.arange(480) % 7 // 2
+    if variant == "nu" and multiclass == "one-vs-all":
+        grid = grid | {"nu": [0.2, 0.25]}
+    rng = np.random.default_rng(4)
+    X = rng.normal(0, 0.5, (4, 5))[y] + rng.normal(0, 0.3, (480, 5))
+    ours = TunedSVC(cv=4, multiclass=multiclass, scoring=scoring, **fixed, **grid).fit(X, y)
+    svc = (NuSVC if variant == "nu" else SVC)(**fixed)
+    if multiclass == "one-vs-all":
+        svc, grid = OneVsRestClassifier(svc), {f"estimator__{k}": v for k, v in grid.items()}
+    theirs = GridSearchCV(svc, grid, cv=4, scoring=scoring, refit=False).fit(X, y).cv_results_
+    np.testing.assert_allclose(
+        ours.cv_results_["mean_test_score"], theirs["mean_test_score"], atol=0.005
+    )
+
+
+@parametrize_with_checks(
+    [
+        TunedSVC(),
+        TunedSVC(C=1, kernel="linear", multiclass="one-vs-all"),
+        TunedSVC(gamma=0.5, nu="auto", cv=2),
+    ],
+    expected_failed_checks=lambda svc: (
+        {"check_class_weight_classifiers": "nu takes no weights, as in NuSVC"} if svc.nu else {}
+    ),
+)
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_in_a_pipeline():
+    X, y = blobs()
+    X *= [1, 100, 1e4]
+    ours = make_pipeline(MinMaxScaler((-1, 1)), TunedSVC([1, 10], [0.5, 2], cv=3))
+    search = GridSearchCV(SVC(), {"C": [1, 10], "gamma": [0.5, 2]}, cv=3)
+    theirs = make_pipeline(MinMaxScaler((-1, 1)), search)
+    np.testing.assert_array_equal(ours.fit(X, y).predict(X), theirs.fit(X, y).predict(X))

@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 
 from svmap.learn import cholesky, gram, path, smo
 from svmap.predict.simd import aligned
+from svmap.predict.svm import Kernel
 
 
 def problem(seed, first, second, features, kind):
@@ -25,13 +26,15 @@ def problem(seed, first, second, features, kind):
     return X, y
 
 
-def solve(X, y, gamma, Cs, costs):
+def solve(X, y, kernel, Cs, costs):
     """(samples, Cs) betas, offsets and convergence for one fold."""
     distances, H, first = gram.square(len(X)), gram.square(len(X)), int((y > 0).sum())
     gram.fill_distances(X, gram.in_panels(X), distances)
-    gram.fill_complement(distances, gamma, H)
+    kernel = kernel if isinstance(kernel, Kernel) else Kernel("rbf", kernel)
+    gram.fill(kernel, distances, np.square(X).sum(axis=1), H, slice(0, len(X)))
     classes, space = (range(first), range(first, len(y))), path.Workspace(len(y))
-    columns, found = path.solve_path(H, *classes, np.ones(len(y)), costs[None], np.array(Cs), space)
+    costs = np.array([np.ones(len(y)), costs])
+    columns, found = path.solve_path(H, classes, classes[0], costs, np.array(Cs), False, space)
     betas = np.zeros((len(y), len(Cs)))
     np.add.at(betas, columns, found.betas[0, :, : len(Cs)])
     return betas, found.offsets[0], found.converged[0]
@@ -68,6 +71,29 @@ def test_every_solution_is_optimal(seed, first, second, features, kind, log_gamm
         # Like LIBSVM's, the solver's kernel values are float32.
         rounding = 2e-7 * ((1 - K) @ np.abs(beta)).max()
         assert_optimal(K, y, beta, C * costs, rounding)
+
+
+@settings(max_examples=80)
+@given(
+    seed=st.integers(0, 10**6),
+    first=st.sampled_from([1, 17, 60]),
+    features=st.sampled_from([1, 3, 30]),
+    kind=st.sampled_from(["plain", "duplicates", "conflicts", "identical"]),
+    degree=st.integers(0, 5),
+    coef0=st.sampled_from([0.0, 1.0]),
+    log_cs=st.lists(st.integers(-8, 12), min_size=1, max_size=6, unique=True),
+)
+def test_linear_and_polynomial_solutions_are_optimal(
+    seed, first, features, kind, degree, coef0, log_cs
+):
+    (X, y), Cs = problem(seed, first, 50, features, kind), 2.0 ** np.sort(log_cs)
+    kernel = Kernel("polynomial", 2 / features, coef0, degree) if degree else Kernel("linear")
+    betas, _, converged = solve(X, y, kernel, Cs, np.ones(len(y)))
+    assert converged.all()
+    K = (2 / features * X @ X.T + coef0) ** degree if degree else X @ X.T
+    H = (K.diagonal()[:, None] + K.diagonal()) / 2 - K
+    for C, beta in zip(Cs, betas.T, strict=True):
+        assert_optimal(K, y, beta, np.full(len(y), C), 2e-7 * (H @ np.abs(beta)).max())
 
 
 @settings(max_examples=40)

@@ -18,7 +18,7 @@ from svmap.labels.patches import PATCH_SIDE
 from svmap.labels.sampling import Reservoir, Samples, quotas
 from svmap.labels.sources import open_labels
 from svmap.progress import unwatched
-from svmap.workflow import tune
+from svmap.workflow import folding
 from svmap.workflow.plan import Plan
 from svmap.workflow.sample import draw
 from svmap.workflow.training_set import TrainingSet
@@ -125,7 +125,7 @@ def test_the_seed_alone_fixes_the_model(project):
 
 
 def test_past_the_search_limit_only_one_cell_runs(project, monkeypatch):
-    monkeypatch.setattr(tune, "MAX_SAMPLES", 120)
+    monkeypatch.setattr(folding, "MAX_SAMPLES", 120)
     project.run()
     assert sum(project.classes("training_pixels")) == 240
     assert np.sum(project.summary["validation"]["confusion"]) == 120

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from svmap.learn.estimator import TunedSVC
     from svmap.model.file import load_model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["TunedSVC", "load_model", "open_scene"]
 
 # Imported on first use: every stage is its own process, and scikit-learn alone takes a second.

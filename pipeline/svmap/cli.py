@@ -1,15 +1,16 @@
 """The `svmap` command: arguments in, messages out. Each command imports only what it needs."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import quote
 
 import typer
 
 from svmap import __version__
-from svmap.errors import InputError, exit_on_mistake
+from svmap.errors import InputError, exit_on_mistake, suggestion
 
 app = typer.Typer(
     add_completion=False,
@@ -19,6 +20,11 @@ app = typer.Typer(
 )
 
 Cores = Annotated[int | None, typer.Option(min=1, help="Cores to use.  [default: all]")]
+
+ModelFile = Annotated[Path, typer.Argument(help="A model.npz from a run.")]
+MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A raster of class codes.")]
+Field = Annotated[str | None, typer.Option(help="The attribute that holds the class.")]
+Layer = Annotated[str | None, typer.Option(help="The layer, if there are several.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -42,8 +48,8 @@ def init(
         list[Path], typer.Argument(help="A raster or product, or several band files.")
     ],
     labels: Annotated[Path, typer.Argument(help="A mask, a vector file, or a CSV of points.")],
-    field: Annotated[str | None, typer.Option(help="The attribute that holds the class.")] = None,
-    layer: Annotated[str | None, typer.Option(help="The layer, if there are several.")] = None,
+    field: Field = None,
+    layer: Layer = None,
 ) -> None:
     """Print a short config that runs. Save it in this folder: svmap init ... > my.yaml"""
     from svmap.progress import on_screen
@@ -97,7 +103,7 @@ def run(
 
 @app.command()
 def classify(
-    model: Annotated[Path, typer.Argument(help="A model.npz from a run.")],
+    model: ModelFile,
     scenes: Annotated[list[Path], typer.Argument(help="The images to classify.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the maps.")],
     cores: Cores = None,
@@ -107,18 +113,24 @@ def classify(
     majority: Annotated[
         int | None, typer.Option(min=3, max=51, help="A majority filter's window.")
     ] = None,
+    layers: Annotated[
+        str, typer.Option(help="Any of confidence,probabilities,novelty.", show_default=False)
+    ] = "",
     allow_drift: Annotated[
         bool, typer.Option("--allow-drift", help="Accept values far from the training scenes'.")
     ] = False,
 ) -> None:
     """Write OUTPUT/<scene>.tif for each scene, with a saved model."""
-    from svmap.config.schema import ComputeSettings
+    from svmap.config.schema import LAYERS, ComputeSettings
     from svmap.maps.mapping import Job, Outcome, jobs_for_files, make_maps
     from svmap.model.file import load_model
     from svmap.progress import on_screen
 
     if majority and majority % 2 == 0:
         raise InputError(f"--majority {majority} should be odd, so that the window has a centre.")
+    wanted = tuple(dict.fromkeys(layers.lower().replace(",", " ").split()))
+    if unknown := [name for name in wanted if name not in LAYERS]:
+        raise InputError(f"--layers: there is no '{unknown[0]}'. {suggestion(unknown[0], LAYERS)}")
     failures = []
 
     def finished(job: Job, outcome: Outcome) -> None:
@@ -127,16 +139,104 @@ def classify(
             return
         for note in outcome.notes:
             print(f"Note: {note}", file=sys.stderr)
-        print(job.path)
+        print(*job.to.paths().values(), sep="\n")
 
     jobs, compute = (
-        jobs_for_files(scenes, output, allow_drift, majority),
+        jobs_for_files(scenes, output, allow_drift, majority, wanted),
         ComputeSettings(scheduler=scheduler),
     )
     with on_screen() as watch:
         make_maps(load_model(model), jobs, compute, cores or _all_cores(), finished, watch)
     if failures:
         raise InputError("\n".join(failures))
+
+
+@app.command()
+def draw_points(
+    class_map: MapFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A new GeoPackage.  [default: MAP_points.gpkg]"),
+    ] = None,
+    error: Annotated[
+        float, typer.Option(min=0.001, max=0.5, help="The ± to aim for in the overall accuracy.")
+    ] = 0.04,
+    per_class: Annotated[int, typer.Option(min=2, help="The fewest points for a class.")] = 50,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Draw a stratified random sample of points, to label for `svmap assess`."""
+    from svmap.accuracy.classmap import ClassMap
+    from svmap.accuracy.design import CLASS, allocate, write_sample
+    from svmap.report.text import aligned
+
+    output = output or Path(f"{class_map.stem}_points.gpkg")
+    if output.suffix.lower() != ".gpkg":
+        raise InputError(f"--output {output} should end in .gpkg: it will be a GeoPackage.")
+    if output.exists():
+        raise InputError(f"{output} exists, and may hold your labels. Move it, or give --output.")
+    found = ClassMap(class_map)
+    counts = allocate(found, error, per_class)
+    write_sample(found, counts, seed, output)
+    rows = [
+        [c.name, str(c.code), f"{n:,}"] for c, n in zip(found.legend.classes, counts, strict=True)
+    ]
+    print(*aligned(["Class", "Code", "Points"], rows), sep="\n")
+    print(f"Wrote {counts.sum():,} points to {output}. In a GIS, fill in `{CLASS}` with the true")
+    print("class's name or code, in the order of `id` and without looking at the map. Then run:")
+    print(shlex.join(["svmap", "assess", str(class_map), str(output)]))
+
+
+@app.command()
+def assess(
+    class_map: MapFile,
+    reference: Annotated[Path, typer.Argument(help="Points, polygons or a mask of true classes.")],
+    field: Field = None,
+    layer: Layer = None,
+    where: Annotated[str | None, typer.Option(help="An SQL filter on the attributes.")] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(help="A value that means 'not labelled'. May be repeated.")
+    ] = None,
+    crs: Annotated[str | None, typer.Option(help="The reference's, such as EPSG:4326.")] = None,
+    design: Annotated[
+        Literal["random", "stratified"] | None,
+        typer.Option(help="How points were drawn, unless by draw-points. Gives area estimates."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder for the tables, as CSV.")
+    ] = None,
+) -> None:
+    """The accuracy of any class map, and from a probability sample its areas, with intervals."""
+    from svmap.accuracy.classmap import ClassMap
+    from svmap.accuracy.reference import assess_map
+    from svmap.config.reader import from_options
+    from svmap.config.schema import TestSpec
+    from svmap.files import write_text
+    from svmap.progress import on_screen
+    from svmap.report import tables, text
+
+    keys = {"field": field, "layer": layer, "where": where, "ignore": ignore, "crs": crs}
+    labels = from_options(
+        TestSpec, scene=class_map.stem, labels=str(reference), design=design, **keys
+    )
+    with on_screen() as watch:
+        found, notes = assess_map(ClassMap(class_map), labels, watch)
+    for name, table in tables.of_assessment(found).items() if output else ():
+        if (path := Path(str(output), f"{name}.csv")).resolve() == reference.resolve():
+            raise InputError(f"{path} is the reference. Choose another --output.")
+        write_text(path, tables.as_csv(table))
+    print(*text.assessment_lines(found), *(f"Note: {note}" for note in notes), sep="\n")
+
+
+@app.command()
+def export(
+    model: ModelFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the files.")],
+) -> None:
+    """Write a model, its scaling ranges and its samples in LIBSVM's text formats."""
+    from svmap.model import libsvm
+    from svmap.model.file import load_model
+
+    print(*libsvm.export(load_model(model), output), sep="\n")
 
 
 def _all_cores() -> int:

@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 
@@ -43,6 +43,11 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def counted(count: int, noun: str) -> str:
     """'1 pixel', '2,000 pixels'."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def describe(params: Mapping[str, float | str]) -> str:
+    """'C = 8, gamma = 0.5'."""
+    return ", ".join(f"{name} = {float(value):g}" for name, value in params.items())
 
 
 def suggestion(given: str, valid: Iterable[str]) -> str:

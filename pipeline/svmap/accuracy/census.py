@@ -1,14 +1,15 @@
 """Counting a class map's pixels and their ground area."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from rasterio.windows import Window
 
 from svmap.imagery.area import pixel_hectares
-from svmap.imagery.gdal import opened
-from svmap.imagery.grid import Grid, tiles
+from svmap.imagery.grid import Grid
 
-_SIDE = 512
+VALUES = 1 << 16
 
 
 class Census(NamedTuple):
@@ -17,22 +18,23 @@ class Census(NamedTuple):
     pixels: np.ndarray
     hectares: np.ndarray | None  # None without a CRS
 
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.pixels if self.hectares is None else self.hectares
 
-def count_values(codes: np.ndarray) -> np.ndarray:
-    return np.bincount(codes.ravel(), minlength=np.iinfo(codes.dtype).max + 1)
+    @property
+    def unit(self) -> str:
+        return "pixels" if self.hectares is None else "ha"
 
 
-def take_census(path: str) -> Census:
-    """Of a uint8 or uint16 map."""
-    with opened(path) as dataset:
-        grid, size = Grid.of(dataset), np.iinfo(dataset.dtypes[0]).max + 1
-        pixels, hectares, areas = np.zeros(size, np.int64), np.zeros(size), None
-        for window in tiles(grid.window, _SIDE, _SIDE):
-            codes = dataset.read(1, window=window)
-            counts, areas = count_values(codes), pixel_hectares(grid, window)
-            pixels += counts
-            if isinstance(areas, np.ndarray):
-                hectares += np.bincount(codes.ravel(), areas.ravel(), size)
-            elif areas is not None:
-                hectares += counts * areas
+def take_census(grid: Grid, tiles: Iterable[tuple[Window, np.ndarray]]) -> Census:
+    """Of uint8 or uint16 tiles."""
+    pixels, hectares, areas = np.zeros(VALUES, np.int64), np.zeros(VALUES), None
+    for window, codes in tiles:
+        counts, areas = np.bincount(codes.ravel()), pixel_hectares(grid, window)
+        pixels[: len(counts)] += counts
+        if isinstance(areas, np.ndarray):
+            hectares[: len(counts)] += np.bincount(codes.ravel(), areas.ravel())
+        elif areas is not None:
+            hectares[: len(counts)] += counts * areas
     return Census(pixels, None if areas is None else hectares)

@@ -12,6 +12,7 @@ from svmap.config.schema import Config
 from svmap.errors import InputError, suggestion
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_Section = typing.TypeVar("_Section", bound=BaseModel)
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000  # with each alias counted in full
@@ -86,6 +87,14 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
             raise
         hint = "The file has no-break spaces, as from a web page. Type them again as spaces."
         raise InputError(f"{error} {hint}") from None
+
+
+def from_options(section: type[_Section], **options: Any) -> _Section:
+    """A section of the config, from a command's options."""
+    try:
+        return section.model_validate(options)
+    except ValidationError as error:
+        raise InputError("\n".join(f"--{line}" for line in explain(error, section))) from None
 
 
 def _validate(given: Any, path: Path) -> Config:

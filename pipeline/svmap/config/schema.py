@@ -3,16 +3,23 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
 from svmap.config import expressions
+from svmap.config.classifier import ModelSettings
 from svmap.config.scenes import SceneSpec
 from svmap.config.values import (
     Color,
     Listed,
     Location,
     Lowercase,
-    Positive,
     Section,
     Text,
     Texts,
@@ -26,7 +33,8 @@ MAX_FEATURES = 4096
 MAX_WINDOW = 51
 MAX_TRAINING_PIXELS = 100_000
 
-Axis = Annotated[tuple[Positive, ...], Field(min_length=1, max_length=64), Listed]
+LAYERS = ("confidence", "probabilities", "novelty")
+
 PixelCount = Annotated[int, Field(ge=2, le=MAX_TRAINING_PIXELS)]
 
 
@@ -47,6 +55,14 @@ class LabelSpec(Section):
     """Values that mean "not labelled"."""
     crs: Text | None = None
     """The labels' coordinate system, such as `EPSG:4326`. Default: what the file says."""
+
+
+class TestSpec(LabelSpec):
+    """Labels to test on. They take the keys of `training` entries, and one more."""
+
+    design: Annotated[Literal["random", "stratified"], Lowercase] | None = None
+    """For points that are a probability sample: simple `random`, or `stratified` by this map's
+    classes. Only those give area estimates. Points from `svmap draw-points` need no `design`."""
 
 
 class ClassSpec(Section):
@@ -145,27 +161,9 @@ class SamplingSettings(Section):
         return self
 
 
-class ModelSettings(Section):
-    """The classifier to train, or a saved one."""
-
-    file: Location | None = None
-    """A saved `model.npz` to use, with no training."""
-    classifier: Annotated[Literal["svm"], Lowercase] = "svm"
-    """The C-support vector machine."""
-    kernel: Annotated[Literal["rbf"], Lowercase] = "rbf"
-    """exp(-gamma·‖x - z‖²)."""
-    multiclass: Annotated[Literal["one-vs-one"], Lowercase] = "one-vs-one"
-    """One machine for each pair of classes, and a vote."""
-    C: Axis | None = None
-    """A number or a list. Default: 2^-5, 2^-3 … 2^15, extended when the best is at an end."""
-    gamma: Axis | None = None
-    """A number or a list. Default: 2^-15, 2^-13 … 2^3, extended likewise."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.file and (others := self.model_fields_set - {"file"}):
-            raise ValueError(f"a saved model is not trained, so remove `{min(others)}` or `file`")
-        return self
+def _metric(given: Any) -> Any:
+    words = "_".join(str(given).lower().replace("-", " ").split())
+    return {"balanced": "balanced_accuracy", "macro_f1": "f1_macro"}.get(words, words)
 
 
 class ValidationSettings(Section):
@@ -179,6 +177,13 @@ class ValidationSettings(Section):
     """The side of a block in pixels, for `split: blocks`."""
     holdout: Annotated[float, Field(gt=0, le=0.9)] | None = None
     """The share of each class to set aside, in whole regions, as the test set."""
+    metric: Annotated[
+        Literal["accuracy", "balanced_accuracy", "f1_macro"], BeforeValidator(_metric)
+    ] = "accuracy"
+    """What the search maximises: `accuracy`, `balanced_accuracy` or `f1_macro`. The last two count
+    each class alike, however rare."""
+    compare: bool = True
+    """Whether to score the classic classifiers and a random forest on the same folds."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -192,6 +197,10 @@ class MapSettings(Section):
 
     scenes: Texts | None = None
     """Names of scenes, or of `glob` entries. Default: all."""
+    layers: Annotated[
+        tuple[Annotated[Literal["confidence", "probabilities", "novelty"], Lowercase], ...], Listed
+    ] = ()
+    """Any of `confidence`, `probabilities` and `novelty`, to write beside each map."""
     majority: Window | None = None
     """The side of a majority filter's window: odd, from 3 to 51. Default: no filter."""
 
@@ -214,7 +223,7 @@ class Config(Section):
     """The images, by name."""
     training: Annotated[tuple[LabelSpec, ...], Listed] = ()
     """The labels to learn from."""
-    test: Annotated[tuple[LabelSpec, ...], Listed] = ()
+    test: Annotated[tuple[TestSpec, ...], Listed] = ()
     """Separate labels to measure the accuracy on."""
     classes: dict[Annotated[int, Field(ge=0, le=MAX_CODE)], ClassSpec] = Field(default_factory=dict)
     """Classes by their code. Text labels are otherwise numbered alphabetically from 1.

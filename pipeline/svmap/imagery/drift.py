@@ -1,13 +1,15 @@
 """Whether a scene's values are in the units that the model was trained on."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from svmap.errors import InputError, listing
+from svmap.imagery.features import band_values
 from svmap.imagery.mosaic import Joined
 from svmap.imagery.regrid import Regridded
-from svmap.imagery.scene import Named, View, block_tiles, walk
+from svmap.imagery.scene import Named, Patch, View, block_tiles, walk
 
 _QUANTILES = (0.001, 0.5, 0.999)
 _PATCH_PIXELS = 1 << 16
@@ -19,21 +21,21 @@ _ADVICE = "Set `scale` and `offset`, or `allow_drift: true` to use the scene as 
 _SEASON, _ANY_COVER = (3, 500), (30, 2000)
 
 
-def probe(view: View, patches: int) -> np.ndarray:
-    """(bands, n) valid values from that many patches, spread over the view."""
-    windows = block_tiles(view.grid, view.block, view.count, _PATCH_PIXELS)
+def patches(scene: Named, count: int) -> Iterator[tuple[Patch, np.ndarray]]:
+    """That many with data, spread over the scene, and the flat positions of some valid pixels."""
+    windows = block_tiles(scene.grid, scene.view.block, scene.view.count, _PATCH_PIXELS)
     # Steps of the golden ratio visit the scene evenly however early they stop.
     order = np.argsort((np.arange(len(windows)) * 0.6180339887 + 0.5) % 1)
-    found = [np.empty((view.count, 0))]
-    for index in order:
-        pixels = view.read(windows[index])
-        if len(at := np.flatnonzero(pixels.valid)):
-            found.append(
-                pixels.values.reshape(view.count, -1)[:, at[:: 1 + len(at) // _VALUES_PER_PROBE]]
-            )
-        if len(found) > patches:
-            break
-    return np.concatenate(found, axis=1)
+    read = (scene.read(windows[index]) for index in order)
+    for patch in itertools.islice((patch for patch in read if patch.valid.any()), count):
+        at = np.flatnonzero(patch.valid)
+        yield patch, at[:: 1 + len(at) // _VALUES_PER_PROBE]
+
+
+def probe(view: View, count: int) -> np.ndarray:
+    """(bands, n) valid values from that many `patches`."""
+    found = itertools.starmap(band_values, patches(Named("", view), count))
+    return np.hstack([np.empty((view.count, 0)), *found])
 
 
 def ranges(values: np.ndarray) -> np.ndarray:

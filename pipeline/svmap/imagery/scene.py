@@ -86,11 +86,11 @@ class Named:
     def grid(self) -> Grid:
         return self.view.grid
 
-    def tiles(self, side: int | None = None) -> list[Window]:
+    def tiles(self, side: int | None = None, extra_bands: int = 0) -> list[Window]:
         """Square tiles of that side, or by default `block_tiles`."""
         if side:
             return list(tiles(self.grid.window, side, side))
-        return block_tiles(self.grid, self.view.block, self.view.count)
+        return block_tiles(self.grid, self.view.block, self.view.count + extra_bands)
 
     def read(self, window: Window) -> Patch:
         outer = grown(window, self.halo, self.grid)

@@ -1,8 +1,10 @@
 """The classes of a project, and the labels that mean each."""
 
 import colorsys
+import itertools
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +17,17 @@ _PALETTE = (
     *("#cc6677", "#ddcc77", "#117733", "#88ccee", "#332288", "#44aa99", "#aa4499", "#999933"),
     *("#882255", "#e69f00", "#0072b2", "#bbbbbb"),
 )
+_USUAL = {
+    r"\b(water|lake|river|sea|ocean)s?\b": "#0072b2",
+    r"\b(forest|wood|tree)": "#117733",
+    r"\b(urban|built|develop|artificial|settle)": "#cc6677",
+    r"\b(crop|agri|cultiv|arable|farm)": "#e69f00",
+    r"\b(grass|herb|meadow|pasture)": "#ddcc77",
+    r"\b(shrub|scrub|heath)": "#999933",
+    r"\b(wetland|marsh|swamp|mangrove)": "#44aa99",
+    r"\b(snow|ice|glacier)\b": "#88ccee",
+    r"\b(bare|barren|rock|sand|soil|sediment|cloud)": "#bbbbbb",
+}
 
 
 @dataclass(frozen=True)
@@ -81,7 +94,19 @@ class Legend:
         return listing(f"'{self.classes[at].name}'" for at in positions)
 
 
-def default_color(position: int) -> str:
+def default_colors(names: Sequence[str], taken: Collection[str | None] = ()) -> list[str]:
+    """Distinct colours that avoid those `taken`. Water is blue, forest green, and so on."""
+    colors: dict[int, str] = {}
+    for pattern, color in _USUAL.items():
+        fitting = [at for at, name in enumerate(names) if re.search(pattern, name, re.IGNORECASE)]
+        if (fitting := [at for at in fitting if at not in colors]) and color not in taken:
+            colors[fitting[0]] = color
+    used = {*colors.values(), *taken}
+    spare = (color for color in map(_color, itertools.count()) if color not in used)
+    return [colors.get(at) or next(spare) for at in range(len(names))]
+
+
+def _color(position: int) -> str:
     if position < len(_PALETTE):
         return _PALETTE[position]
     hue, lightness = position * 0.381966 % 1, (0.35, 0.55, 0.75)[position % 3]

@@ -45,6 +45,7 @@ class Vector:
         self._key_numbers = np.array(
             [numbers[keys[table.values[f]]] for f in features[owners]], int
         )
+        self.only_points = bool((shapely.get_dimensions(parts) == 0).all())
         self._touching = _by_touch(self._shapes)
         self._tree = shapely.STRtree(self._shapes)
 

@@ -1,78 +1,59 @@
-"""Held-out predictions for a whole grid of C and gamma, on all cores."""
+"""Held-out predictions of C-SVMs for a whole grid, from svmap's own solver, on all cores."""
 
 import itertools
+import math
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from svmap.learn import gram
-from svmap.learn.folds import Split
+from svmap.learn.fit import inseparable
+from svmap.learn.method import Grid, Method, Params, cells_of, finite
 from svmap.learn.path import Workspace, decide, solve_path
+from svmap.learn.trial import Folded, Trial
 from svmap.progress import Report
 
-MAX_SAMPLES = 20_000  # two float32 matrices of this side take 3.2 GB
-_MATRIX_BYTES = 2e9  # more than those two are kept only within this
+_MATRIX_BYTES = 2e9  # more than two matrices are kept only within this
 _FOLDS_PER_TASK = 20
 _ROWS_PER_TASK = 256
 
-# Gives each class's weight, from the labels of a training set.
-Weighting = Callable[[np.ndarray], np.ndarray]
+_Machine = tuple[int, int | None]  # two classes, or one that stands against all
 
 
 @dataclass
 class _Round:
-    """The work on one gamma."""
+    """The work on one kernel."""
 
+    params: Params
+    Cs: list[float]
     H: np.ndarray
-    votes: np.ndarray  # (classes, held-out samples, Cs)
+    tally: np.ndarray  # (classes, held-out samples, Cs): votes, or decision values
     converged: np.ndarray  # (Cs,)
+    leads: np.ndarray | None
+    entangled: set[_Machine] = field(default_factory=set)  # those with no hard margin
     filled: list[Future[None]] = field(default_factory=list)
     solved: list[Future[None]] = field(default_factory=list)
 
 
 class CrossValidation:
-    """Fixed samples and folds, whose distances are computed once for any number of grids.
+    """A `Validator` whose distances are computed once, for any number of grids."""
 
-    Every task is deterministic and votes are integers, so the thread count changes no result.
-    """
-
-    def __init__(
-        self,
-        samples: np.ndarray,
-        labels: np.ndarray,
-        splits: Sequence[Split],
-        threads: int = 1,
-        weighting: Weighting | None = None,
-    ) -> None:
-        """`samples` is (n, features) and `labels` holds every class 0 … M-1."""
-        if len(samples) > MAX_SAMPLES:
-            raise ValueError(
-                f"A search takes at most {MAX_SAMPLES:,} samples, and got {len(samples):,}. "
-                "Search on a subsample, then fit all samples with one C and one gamma."
-            )
-        self._threads = threads
-        order = np.argsort(labels, kind="stable")
-        place = np.argsort(order)
-        ends = np.cumsum(np.bincount(labels))
+    def __init__(self, method: Method, data: Folded, threads: int = 1) -> None:
+        self._method, self._data, self._threads = method, data, threads
+        self._by_vote = method.by_vote(data.n_classes)
+        self._order = np.argsort(data.labels, kind="stable")
+        place, ends = np.argsort(self._order), np.cumsum(np.bincount(data.labels))
         self._classes = [range(start, end) for start, end in itertools.pairwise([0, *ends])]
+        self._tests = [place[test] for _, test in data.splits]
+        self._costs = self._costs_for(None)
+        self._present = np.add.reduceat(self._costs[1:], [0, *ends[:-1]], axis=1) > 0
 
-        def costs(train: np.ndarray) -> np.ndarray:
-            weights = 1.0 if weighting is None else weighting(labels[train])[labels]
-            return (np.bincount(train, minlength=len(labels)) * np.float64(weights))[order]
-
-        self._costs = costs(np.arange(len(labels)))
-        self._fold_costs = np.array([costs(train) for train, _ in splits])
-        self._present = np.add.reduceat(self._fold_costs, [0, *ends[:-1]], axis=1) > 0
-        self._tests = [place[test] for _, test in splits]
-        self.starts = np.cumsum([0, *map(len, self._tests)])  # of each fold, in `truth`
-        self.truth = np.concatenate([labels[test] for _, test in splits])
-
-        ordered = np.ascontiguousarray(samples[order], np.float64)
-        panels, self._distances = gram.in_panels(ordered), gram.square(len(samples))
+        ordered = np.ascontiguousarray(data.samples[self._order], np.float64)
+        self._norms = np.square(ordered).sum(axis=1)
+        panels, self._distances = gram.in_panels(ordered), gram.square(len(ordered))
 
         def fill(rows: slice) -> None:
             gram.fill_distances(ordered[rows], panels, self._distances[rows])
@@ -81,91 +62,120 @@ class CrossValidation:
             list(pool.map(fill, self._row_chunks()))
         self._lock, self._local = threading.Lock(), threading.local()
 
-    def predict(
-        self, Cs: Sequence[float], gammas: Sequence[float], report: Report
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Labels (gammas, Cs, samples of `truth`), and whether each cell converged. `Cs` ascend."""
-        depth, tasks = self._plan(len(gammas))
-        labels = np.empty((len(gammas), len(Cs), len(self.truth)), np.int16)
-        converged = np.empty((len(gammas), len(Cs)), np.bool_)
-        # A class that a fold lacks must lose even to a lone class, which gets no vote either.
-        no_votes = np.repeat(self._present.T - 1, np.diff(self.starts), axis=1).astype(np.int16)
-        running: deque[tuple[int, _Round]] = deque()
-        done = itertools.count(1)
+    def __call__(self, grid: Grid, report: Report) -> list[Trial]:
+        # Large gammas take longest, so they go first and the cheap ones fill the gaps.
+        kernels, Cs = cells_of(grid, without=["C"])[::-1], grid["C"]
+        depth, tasks = self._plan(len(kernels))
+        running, trials, done = deque[_Round](), list[Trial](), itertools.count(1)
 
         def finish_oldest() -> np.ndarray:
-            index, oldest = running.popleft()
+            oldest = running.popleft()
             for future in oldest.solved:
                 future.result()
-                report(next(done), len(gammas) * len(tasks))
-            labels[index], converged[index] = oldest.votes.argmax(axis=0).T, oldest.converged
+                report(next(done), len(kernels) * len(tasks))
+            trials.extend(self._trials(oldest))
             return oldest.H
 
         pool = ThreadPoolExecutor(self._threads)
         try:
-            # Large gammas take longest, so they go first and the cheap ones fill the gaps.
-            for index in np.argsort(gammas)[::-1]:
-                H = finish_oldest() if len(running) == depth else gram.square(len(self._costs))
-                votes = np.repeat(no_votes[:, :, None], len(Cs), axis=2)
-                new = _Round(H, votes, np.ones(len(Cs), np.bool_))
-                new.filled += [
-                    pool.submit(
-                        gram.fill_complement, self._distances[r], float(gammas[index]), H[r]
-                    )
-                    for r in self._row_chunks()
-                ]
-                new.solved += [
-                    pool.submit(self._solve, new, np.array(Cs, float), *t) for t in tasks
-                ]
-                running.append((index, new))
+            for params in kernels:
+                H = finish_oldest() if len(running) == depth else gram.square(len(self._norms))
+                new = self._round(params, Cs, H, with_leads=len(kernels) == len(Cs) == 1)
+                shared = self._method.kernel_at(params), self._distances, self._norms, H
+                new.filled += [pool.submit(gram.fill, *shared, r) for r in self._row_chunks()]
+                new.solved += [pool.submit(self._solve, new, *task) for task in tasks]
+                running.append(new)
             while running:
                 finish_oldest()
         finally:
             pool.shutdown(cancel_futures=True)
-        return labels, converged
+        return trials
+
+    def _costs_for(self, against_all: int | None) -> np.ndarray:
+        """Each sample's bound in units of C: a row for all the samples, and one for each fold."""
+        labels = self._data.labels
+        rows = [
+            np.bincount(train, self._method.weights(labels[train], against_all), len(labels))
+            for train in (np.arange(len(labels)), *(train for train, _ in self._data.splits))
+        ]
+        return np.array(rows).take(self._order, axis=1)
 
     def _row_chunks(self) -> list[slice]:
-        return [slice(k, k + _ROWS_PER_TASK) for k in range(0, len(self._costs), _ROWS_PER_TASK)]
+        return [slice(k, k + _ROWS_PER_TASK) for k in range(0, len(self._norms), _ROWS_PER_TASK)]
 
-    def _plan(self, n_gammas: int) -> tuple[int, list[tuple[int, int, np.ndarray]]]:
-        """How many gammas run at once, and each one's tasks: two classes and some folds."""
-        pairs = sorted(
-            itertools.combinations(range(len(self._classes)), 2),
-            key=lambda pair: -len(self._classes[pair[0]]) * len(self._classes[pair[1]]),
-        )
-        wanted = max(2, -(-2 * self._threads // len(pairs))) if self._threads > 1 else 1
-        depth = max(1, min(wanted, n_gammas, int(_MATRIX_BYTES // self._distances.nbytes) - 1))
-        tasks = []
-        for first, second in pairs:
-            folds = np.flatnonzero(self._present[:, first] & self._present[:, second])
-            parts = max(
-                -(-self._threads // (depth * len(pairs))), -(-len(folds) // _FOLDS_PER_TASK)
-            )
-            tasks += [(first, second, part) for part in np.array_split(folds, parts) if len(part)]
+    def _plan(self, n_kernels: int) -> tuple[int, list[tuple[_Machine, np.ndarray]]]:
+        """How many kernels run at once, and each one's tasks: a machine and some folds."""
+        sizes, present = [len(members) for members in self._classes], self._present
+        machines: dict[_Machine, np.ndarray] = {}
+        if self._by_vote:
+            pairs = itertools.combinations(range(len(sizes)), 2)
+            for first, second in sorted(pairs, key=lambda pair: -sizes[pair[0]] * sizes[pair[1]]):
+                machines[first, second] = present[:, first] & present[:, second]
+        else:
+            for label in sorted(range(len(sizes)), key=lambda label: -sizes[label]):
+                machines[label, None] = present[:, label] & (present.sum(axis=1) > 1)
+        wanted = max(2, -(-2 * self._threads // len(machines))) if self._threads > 1 else 1
+        depth = max(1, min(wanted, n_kernels, int(_MATRIX_BYTES // self._distances.nbytes) - 1))
+        tasks, least = [], -(-self._threads // (depth * len(machines)))
+        for machine, needed in machines.items():
+            folds = np.flatnonzero(needed)
+            parts = np.array_split(folds, max(least, -(-len(folds) // _FOLDS_PER_TASK)))
+            tasks += [(machine, part) for part in parts if len(part)]
         return depth, tasks
 
-    def _solve(
-        self, at: _Round, Cs: np.ndarray, first: int, second: int, folds: np.ndarray
-    ) -> None:
+    def _round(self, params: Params, Cs: list[float], H: np.ndarray, with_leads: bool) -> _Round:
+        # A class that a fold lacks must lose even to a lone class, which has no machine either.
+        start = np.where(self._present.T, np.float32(0), np.float32(-np.inf))
+        tally = start.repeat([len(test) for test in self._tests], axis=1)[:, :, None]
+        leads = np.full(tally.shape[1::-1], np.nan) if with_leads else None
+        return _Round(params, Cs, H, tally.repeat(len(Cs), 2), np.ones(len(Cs), np.bool_), leads)
+
+    def _trials(self, at: _Round) -> list[Trial]:
+        leads, truth = at.leads, self._data.truth
+        if leads is not None and not self._by_vote:
+            values = np.where(np.isinf(at.tally[:, :, 0].T), np.nan, at.tally[:, :, 0].T)
+            leads = values[np.arange(len(truth)), truth][:, None] - values
+        why = inseparable(self._method, sorted(at.entangled)) if at.entangled else ""
+        return [
+            Trial({"C": C, **at.params}, labels, bool(converged), why * math.isinf(C), leads)
+            for C, labels, converged in zip(
+                at.Cs, at.tally.argmax(axis=0).T.astype(np.int16), at.converged, strict=True
+            )
+        ]
+
+    def _solve(self, at: _Round, machine: _Machine, folds: np.ndarray) -> None:
         for future in at.filled:  # Queued before this task, so they are running or done.
             future.result()
+        (first, second), classes, count = machine, self._classes, len(self._norms)
         if not hasattr(self._local, "space"):
-            self._local.space = Workspace(sum(sorted(map(len, self._classes))[-2:]))
+            largest = sorted(map(len, classes))[-2 if self._by_vote else 0 :]
+            self._local.space = Workspace(sum(largest))
+        if second is None:
+            runs, costs = (classes[0], range(classes[1].start, count)), self._costs_for(first)
+        else:
+            runs, costs = (classes[first], classes[second]), self._costs
+        Cs, hard = np.array([finite(C) for C in at.Cs]), math.isinf(at.Cs[-1])
         columns, path = solve_path(
-            at.H,
-            self._classes[first],
-            self._classes[second],
-            self._costs,
-            self._fold_costs[folds],
-            Cs,
-            self._local.space,
+            at.H, runs, classes[first], costs[np.r_[0, folds + 1]], Cs, hard, self._local.space
         )
         for fold, betas, offsets in zip(folds, path.betas, path.offsets, strict=True):
             values = np.empty((len(self._tests[fold]), len(offsets)))
             decide(at.H, columns.copy(), betas, offsets, self._tests[fold], values)
-            wins, held = values[:, : len(Cs)] > 0, slice(*self.starts[fold : fold + 2])
             with self._lock:
-                at.votes[first, held] += wins
-                at.votes[second, held] += ~wins
+                self._enter(at, machine, self._data.spans[fold], values[:, : len(Cs)])
         with self._lock:
             at.converged &= path.converged.all(axis=0)
+            if hard and path.bounded[-1]:
+                at.entangled.add(machine)
+
+    def _enter(self, at: _Round, machine: _Machine, held: slice, values: np.ndarray) -> None:
+        first, second = machine
+        if second is None:
+            at.tally[first, held] = values
+            return
+        at.tally[first, held] += values > 0
+        at.tally[second, held] += values <= 0
+        if at.leads is not None:
+            truth = self._data.truth[held]
+            np.copyto(at.leads[held, second], values[:, 0], where=truth == first)
+            np.copyto(at.leads[held, first], -values[:, 0], where=truth == second)

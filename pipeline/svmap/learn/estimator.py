@@ -1,6 +1,7 @@
 """The search and the predictor as one scikit-learn classifier."""
 
 import warnings
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,50 +11,93 @@ from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from svmap.learn.crossval import CrossValidation
-from svmap.learn.fit import fit_svm
+from svmap.errors import describe
+from svmap.learn.fit import fit
 from svmap.learn.folds import Split, as_splits, assign_folds
-from svmap.learn.search import Cell, best_cell, search
+from svmap.learn.method import Method, cells_of
+from svmap.learn.search import Cell, Search, best_cell
+from svmap.learn.trial import Folded
 from svmap.predict.predictor import Predictor
+
+_AXES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
+    "C": ("a positive number", lambda values: values > 0),
+    "gamma": ("a positive number", lambda values: (values > 0) & np.isfinite(values)),
+    "coef0": ("a number", np.isfinite),
+    "degree": ("a whole number from 1 to 10", lambda values: np.isin(values, range(1, 11))),
+    "nu": ("a number above 0 and up to 1", lambda values: (values > 0) & (values <= 1)),
+}
+_CHOICES = {
+    "kernel": ("rbf", "linear", "polynomial", "poly", "sigmoid"),
+    "multiclass": ("one-vs-one", "one-vs-all"),
+    "scoring": ("accuracy", "balanced_accuracy", "f1_macro"),
+}
 
 
 class TunedSVC(ClassifierMixin, BaseEstimator):
-    """`GridSearchCV(SVC())` for the RBF kernel: the same scores and labels, much sooner.
+    """`GridSearchCV(SVC())`: the same scores and labels, much sooner.
 
-    The input is not scaled. With one value for both C and gamma, it just fits.
+    The input is not scaled. With one value for each parameter, it just fits.
 
     Parameters
     ----------
-    C, gamma : a positive number, a list of them, or None
-        None is LIBSVM's grid, 2^-5 … 2^15 for C and 2^-15 … 2^3 for gamma, which is extended while
-        the best cell lies on its edge and the score improves.
+    C, gamma, degree, coef0 : a number, a list of them, or None
+        None is the kernel's default grid. For RBF that is LIBSVM's, which is extended while the
+        best cell lies on its edge and the score improves. An infinite C is the hard margin.
     cv : what `GridSearchCV` takes
         With a number of folds, the `groups` given to `fit` are kept whole.
     n_jobs : int or None
         Threads for the search and for `predict`. None is 1 and -1 is all cores.
+    kernel : "rbf", "linear", "polynomial" (or "poly") or "sigmoid"
+    nu : a number, a list of them, "auto" or None
+        Anything but None makes it `NuSVC`, which has no C. Infeasible values are left out.
+    multiclass : "one-vs-one" or "one-vs-all"
+    class_weight : as in `SVC`
+    scoring : "accuracy", "balanced_accuracy" or "f1_macro"
 
     Attributes
     ----------
     best_params_ : dict
-        Ties go to the smaller gamma, then the smaller C.
+        Ties go to the smoother model: the smaller gamma, then the smaller C.
     cv_results_, best_index_, best_score_ :
-        As in `GridSearchCV`, in order of C and then gamma. Absent when there was no search.
+        As in `GridSearchCV`. Absent when there was no search.
     classes_ : array
+    svm_ : svmap.predict.svm.SVM
+        The machines, as plain arrays.
     """
 
     def __init__(
-        self, C: Any = None, gamma: Any = None, cv: Any = 10, n_jobs: int | None = None
+        self,
+        C: Any = None,
+        gamma: Any = None,
+        cv: Any = 10,
+        n_jobs: int | None = None,
+        *,
+        kernel: str = "rbf",
+        degree: Any = None,
+        coef0: Any = None,
+        nu: Any = None,
+        multiclass: str = "one-vs-one",
+        class_weight: Any = None,
+        scoring: str = "accuracy",
     ) -> None:
         self.C = C
         self.gamma = gamma
         self.cv = cv
         self.n_jobs = n_jobs
+        self.kernel = kernel
+        self.degree = degree
+        self.coef0 = coef0
+        self.nu = nu
+        self.multiclass = multiclass
+        self.class_weight = class_weight
+        self.scoring = scoring
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        Cs, gammas = _axis("C", self.C), _axis("gamma", self.gamma)
+        given, threads = self._given(), effective_n_jobs(self.n_jobs)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         check_consistent_length(X, groups)
@@ -61,16 +105,16 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs at least two.")
 
-        if Cs and gammas and len(Cs) == len(gammas) == 1:
-            self.best_params_ = {"C": Cs[0], "gamma": gammas[0]}
+        method = self._method(y)
+        cells = cells_of(method.grid(given, X.shape[1]))
+        if len(cells) == 1:
+            self.best_params_ = cells[0]
             for of_an_earlier_fit in ("cv_results_", "best_index_", "best_score_"):
                 self.__dict__.pop(of_an_earlier_fit, None)
         else:
-            splits = self._splits(X, y, labels, groups)
-            validation = CrossValidation(X, labels, splits, effective_n_jobs(self.n_jobs))
-            self._record(search(validation, Cs, gammas, pooled=False))
-            del validation
-        self.svm_ = fit_svm(X, labels, self.best_params_["C"], self.best_params_["gamma"])
+            data = Folded(X, labels, self._splits(X, y, labels, groups))
+            self._record(Search(method, data, threads, self.scoring, pooled=False).run(given))
+        self.svm_ = fit(method, self.best_params_, X, labels, threads).classifier
         self._predictor = Predictor(self.svm_)
         return self
 
@@ -79,10 +123,44 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         return self.classes_[self._predictor(X, effective_n_jobs(self.n_jobs))]
 
+    def _given(self) -> dict[str, list[float]]:
+        """The axes that are not the default ones."""
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+        if self.nu is not None and (self.C is not None or self.class_weight is not None):
+            raise ValueError("A nu-SVM takes neither C nor class_weight.")
+        axes = {}
+        for name, (wanted, allowed) in _AXES.items():
+            if (given := getattr(self, name)) is None or (name == "nu" and str(given) == "auto"):
+                continue
+            values = np.ravel(given)
+            if values.dtype.kind not in "iuf" or not len(values) or not allowed(values).all():
+                raise ValueError(f"{name} must be {wanted} or a list of them, not {given!r}.")
+            axes[name] = values.astype(int if name == "degree" else float).tolist()
+        return axes
+
+    def _method(self, y: np.ndarray) -> Method:
+        weight = self.class_weight
+        if isinstance(weight, Mapping):
+            weight = tuple(compute_class_weight(dict(weight), classes=self.classes_, y=y))
+        if weight not in (None, "balanced") and not (isinstance(weight, tuple) and min(weight) > 0):
+            raise ValueError("class_weight must be 'balanced' or a dict of positive weights.")
+        return Method(
+            "svm" if self.nu is None else "nu-svm",
+            "polynomial" if self.kernel == "poly" else self.kernel,
+            self.multiclass,
+            weight,
+            [str(name) for name in self.classes_],
+        )
+
     def _splits(self, X: np.ndarray, y: np.ndarray, labels: np.ndarray, groups: Any) -> list[Split]:
         splitter = check_cv(self.cv, y, classifier=True)
-        if groups is not None and (self.cv is None or isinstance(self.cv, Integral)):
-            splits = as_splits(assign_folds(labels, np.asarray(groups), splitter.n_splits, seed=0))
+        counted = self.cv is None or isinstance(self.cv, Integral)
+        # scikit-learn's splitter refuses more folds than the largest class has samples.
+        if counted and (groups is not None or splitter.n_splits > np.bincount(labels).max()):
+            groups = np.arange(len(y)) if groups is None else np.asarray(groups)
+            splits = as_splits(assign_folds(labels, groups, splitter.n_splits, seed=0))
         else:
             rows = np.arange(
                 len(y)
@@ -93,34 +171,20 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         return list(splits)
 
     def _record(self, cells: list[Cell]) -> None:
-        best = best_cell(cells)
+        best, params = best_cell(cells), [cell.params for cell in cells]
         scores = np.array([cell.score for cell in cells])
         by_fold = np.array([cell.fold_scores for cell in cells])
         self.cv_results_ = {
-            "params": [{"C": cell.C, "gamma": cell.gamma} for cell in cells],
-            "param_C": np.array([cell.C for cell in cells]),
-            "param_gamma": np.array([cell.gamma for cell in cells]),
+            "params": params,
+            **{f"param_{name}": np.array([own[name] for own in params]) for name in best.params},
             **{f"split{fold}_test_score": column for fold, column in enumerate(by_fold.T)},
             "mean_test_score": scores,
             "std_test_score": by_fold.std(axis=1),
             "rank_test_score": rankdata(-scores.round(12), method="min").astype(np.int32),
-            "converged": np.array([cell.converged for cell in cells]),
+            "converged": np.array([cell.trial.converged for cell in cells]),
         }
-        self.best_index_ = next(index for index, cell in enumerate(cells) if cell is best)
-        self.best_params_, self.best_score_ = {"C": best.C, "gamma": best.gamma}, best.score
-        if stuck := [f"C={cell.C:g}, gamma={cell.gamma:g}" for cell in cells if not cell.converged]:
+        self.best_index_ = params.index(best.params)
+        self.best_params_, self.best_score_ = best.params, best.score
+        if stuck := [describe(cell.params) for cell in cells if not cell.trial.converged]:
             message = f"The solver did not converge at {'; '.join(stuck)}. Scale X, or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-
-def _axis(name: str, given: Any) -> list[float] | None:
-    if given is None:
-        return None
-    values = np.ravel(given)
-    if (
-        values.dtype.kind not in "iuf"
-        or not len(values)
-        or not np.all((values > 0) & (values < np.inf))
-    ):
-        raise ValueError(f"{name} must be a positive number or a list of them, not {given!r}.")
-    return np.unique(values).astype(float).tolist()

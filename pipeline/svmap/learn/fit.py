@@ -1,27 +1,152 @@
-"""The final fit, which is scikit-learn's SVC and so LIBSVM's."""
+"""Fitting one classifier. Every SVM is scikit-learn's `SVC` or `NuSVC`, and so LIBSVM's."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.svm import SVC
+from sklearn.svm import SVC, NuSVC
+from threadpoolctl import threadpool_limits
 
-from svmap.predict.svm import SVM
+from svmap.errors import InputError, describe, listing
+from svmap.learn.classic import fit_classic
+from svmap.learn.method import HARD_C, Method, Params, finite
+from svmap.predict.scores import Scores
+from svmap.predict.svm import SVM, Kernel
 
 _KERNEL_CACHE_MB = 1000
+_HARD_ITERATIONS = 10_000_000
 
 
-def fit_svm(samples: np.ndarray, labels: np.ndarray, C: float, gamma: float) -> SVM:
-    """Fit (n, features) samples to labels 0 … M-1."""
-    svc = SVC(C=C, gamma=gamma, cache_size=_KERNEL_CACHE_MB)
-    return from_sklearn(svc.fit(samples, labels))
+class Impossible(InputError):
+    """There is no such classifier for these samples."""
 
 
-def from_sklearn(svc: SVC) -> SVM:
-    """The machine inside a fitted RBF `SVC` whose gamma is a number."""
+class Fit(NamedTuple):
+    classifier: SVM | Scores
+    converged: bool
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """BLAS rounds alike on any number of cores, and `Fit.converged` speaks for the warnings."""
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="sklearn")
+        yield
+
+
+def fit(
+    method: Method,
+    params: Params,
+    samples: np.ndarray,
+    labels: np.ndarray,
+    threads: int = 1,
+    matrix: np.ndarray | None = None,
+) -> Fit:
+    """Fit (n, features) samples to labels 0 … M-1. `matrix` is their kernel, if it is at hand."""
+    samples, classes = samples.astype(np.float64, copy=False), int(labels.max()) + 1
+    if not method.is_svm:
+        return Fit(*fit_classic(method.classifier, params, samples, labels, method.weights(labels)))
+    if params.get("nu", 0) > method.largest_nu(labels):
+        raise Impossible(infeasible(method.largest_nu(labels)))
+    kernel, voting = method.kernel_at(params), method.by_vote(classes)
+
+    def machine(label: int | None) -> Any:
+        svc = _unfitted(params, kernel, matrix is not None, 1 if voting else threads)
+        try:
+            return svc.fit(
+                samples if matrix is None else matrix,
+                labels if label is None else labels == label,
+                method.weights(labels, label),
+            )
+        except ValueError as error:
+            if "not finite" not in str(error):
+                raise
+            raise Impossible(
+                f"At {describe(params)} there is no margin. Raise nu, or scale the features."
+            ) from None
+
+    if voting:
+        fitted = [machine(None)]
+        svm = from_sklearn(fitted[0], kernel, samples)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            fitted = list((pool.map if threads > 1 else map)(machine, range(classes)))
+        svm = _against_all(fitted, kernel, samples, labels)
+    converged = not any(svc.fit_status_ for svc in fitted)
+    if math.isinf(params.get("C", 0)):
+        _require_hard_margins(method, svm, labels, converged)
+    return Fit(svm, converged)
+
+
+def infeasible(largest_nu: float) -> str:
+    return (
+        f"The smallest class is too small for a nu over {largest_nu:.3g}. Lower nu, or even out "
+        "the classes."
+    )
+
+
+def inseparable(method: Method, machines: Sequence[tuple[int, int | None]]) -> str:
+    return (
+        "C = inf asks for a hard margin, and the kernel does not separate "
+        f"{listing((method.duel(*machine) for machine in machines), 4)}. Give C a finite value."
+    )
+
+
+def _unfitted(params: Params, kernel: Kernel, precomputed: bool, sharers: int) -> Any:
+    options = {
+        "kernel": "precomputed" if precomputed else kernel.name.replace("polynomial", "poly"),
+        "gamma": kernel.gamma,
+        "coef0": kernel.coef0,
+        "degree": kernel.degree,
+        "cache_size": _KERNEL_CACHE_MB / sharers,
+    }
+    if "nu" in params:
+        return NuSVC(nu=params["nu"], **options)
+    limit = _HARD_ITERATIONS if math.isinf(params["C"]) else -1
+    return SVC(C=finite(params["C"]), max_iter=limit, **options)
+
+
+def from_sklearn(svc: Any, kernel: Kernel, samples: np.ndarray) -> SVM:
+    """The machines inside an `SVC` or `NuSVC` that was fitted to `samples`."""
     # With two classes scikit-learn turns LIBSVM's signs round.
     sign = -1.0 if len(svc.classes_) == 2 else 1.0
     return SVM(
-        gamma=float(svc.gamma),
-        vectors=svc.support_vectors_,
+        kernel=kernel,
+        vectors=samples[svc.support_],
         counts=svc.n_support_.astype(np.int64),
         weights=sign * svc.dual_coef_,
         intercepts=sign * svc.intercept_,
+        support=svc.support_.astype(np.int64),
     )
+
+
+def _against_all(fitted: list[Any], kernel: Kernel, samples: np.ndarray, labels: np.ndarray) -> SVM:
+    """A sample that supports several machines is kept once, so that they share its kernel value."""
+    weights = np.zeros((len(fitted), len(samples)))
+    for row, svc in zip(weights, fitted, strict=True):
+        row[svc.support_] = svc.dual_coef_[0]
+    support = np.flatnonzero(weights.any(axis=0))
+    support = support[np.argsort(labels[support], kind="stable")]
+    counts = np.bincount(labels[support], minlength=len(fitted))
+    intercepts = np.concatenate([svc.intercept_ for svc in fitted])
+    return SVM(kernel, samples[support], counts, weights[:, support], intercepts, support)
+
+
+def _require_hard_margins(method: Method, svm: SVM, labels: np.ndarray, converged: bool) -> None:
+    """If no multiplier reaches the stand-in for C, the solution is that of any larger C too."""
+    classes = svm.n_classes
+    sides = [None] * (classes - 1) if svm.by_vote else list(range(classes))
+    bounds = HARD_C * np.array([method.weights(labels, side)[svm.support] for side in sides])
+    reached = replace(svm, weights=1.0 * (np.abs(svm.weights) >= 0.999 * bounds))
+    if entangled := np.flatnonzero(reached.weighted_sums(np.ones((1, bounds.shape[1])))).tolist():
+        raise Impossible(inseparable(method, [svm.machines[k] for k in entangled]))
+    if not converged:
+        raise Impossible(
+            f"C = inf asks for a hard margin, and the classes did not separate in "
+            f"{_HARD_ITERATIONS:,} iterations. Give C a finite value."
+        )

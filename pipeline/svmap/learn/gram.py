@@ -16,9 +16,11 @@ from svmap.predict.simd import (
     load,
     load_widened,
     maximum,
+    power,
     spread,
     store_narrowed,
 )
+from svmap.predict.svm import Kernel
 
 
 def square(count: int) -> np.ndarray:
@@ -46,9 +48,40 @@ def fill_distances(samples: np.ndarray, panels: np.ndarray, distances: np.ndarra
             store_narrowed(distances[row], panel * DOUBLE_LANES, squared)
 
 
+def fill(
+    which: Kernel, distances: np.ndarray, norms: np.ndarray, H: np.ndarray, rows: slice
+) -> None:
+    """Those rows of H, half the squared distance in the kernel's space. `norms` are squared."""
+    if which.name == "rbf":
+        _fill_gaussian(distances[rows], float(which.gamma), H[rows])
+    elif which.name == "linear":
+        np.multiply(distances[rows], 0.5, out=H[rows])
+    else:
+        bases = np.pad(which.gamma * norms + which.coef0, (0, H.shape[1] - len(norms)))
+        selves, gamma = bases**which.degree, float(which.gamma)
+        _fill_power(distances[rows], rows.start, bases, selves, gamma, which.degree, H[rows])
+
+
 @kernel
-def fill_complement(distances: np.ndarray, gamma: float, H: np.ndarray) -> None:
-    """H = 1 - exp(-gamma·distances)."""
+def _fill_gaussian(distances: np.ndarray, gamma: float, H: np.ndarray) -> None:
     rate = -gamma / math.log(2.0)
     for k in range(0, H.size, DOUBLE_LANES):
         store_narrowed(H, k, maximum(1.0 - exp2(load_widened(distances, k) * rate), 0.0))
+
+
+@kernel
+def _fill_power(
+    distances: np.ndarray,
+    first: int,
+    bases: np.ndarray,
+    selves: np.ndarray,
+    gamma: float,
+    degree: int,
+    H: np.ndarray,
+) -> None:
+    """`bases` holds each sample's gamma·‖x‖² + coef0, and `selves` its kernel with itself."""
+    for row in range(len(H)):
+        for k in range(0, H.shape[1], DOUBLE_LANES):
+            base = load(bases, k) + bases[first + row] - load_widened(distances[row], k) * gamma
+            half = (load(selves, k) + selves[first + row]) * 0.5 - power(base * 0.5, degree)
+            store_narrowed(H[row], k, maximum(half, 0.0))

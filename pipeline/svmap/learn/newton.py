@@ -3,6 +3,9 @@
 The free variables F move together along the d that solves (K_FF + ridge·I)·d = r_F - b with
 Σd = 0. A variable that reaches its bound on the way leaves F. After a full step, the worst
 violator joins it. The symbols are those of `solver.py`.
+
+As Σd = 0, K may be measured from any point and raised by any constant. From the working set's first
+member a, that is K_ij = H_ia + H_ja - H_ij + the largest H of a, which needs nothing but H.
 """
 
 from typing import NamedTuple
@@ -98,11 +101,12 @@ def _join(
     if count == MAX_FREE or not has_room(work, size):
         return count
     row = row_of(H, work, size, k)
-    column, ones = free.vector, free.solved[1]
+    column, ones, anchor = free.vector, free.solved[1], work.rows[work.row_start[0] :]
+    own = ridge / _RIDGE + anchor[k]
     for q in range(count):
-        column[q] = 1.0 - np.float64(work.rows[row + free.members[q]])
+        column[q] = own + anchor[free.members[q]] - work.rows[row + free.members[q]]
     store(column, count, 0.0)
-    cholesky.append(free.factor, count, column, 1.0 + ridge, ridge)
+    cholesky.append(free.factor, count, column, own + anchor[k] + ridge, ridge)
     ones[count] = (1.0 - cholesky.dot(column, ones, intp(0), count)) / free.factor[count, count]
     free.members[count], free.is_free[k] = k, True
     return count + 1

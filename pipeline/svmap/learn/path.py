@@ -1,4 +1,4 @@
-"""One class pair at one gamma: every C and fold, each started from a solution close by.
+"""One machine with one kernel: every C and fold, each started from a solution close by.
 
 The problem on all samples walks C upward from its last solution, scaled. Each fold starts from
 that solution at the same C, with the held-out samples' bounds closed to zero, and is then solved
@@ -26,10 +26,11 @@ class Path(NamedTuple):
     betas: np.ndarray  # (folds, variables, Cs)
     offsets: np.ndarray  # (folds, Cs): b
     converged: np.ndarray  # (folds, Cs)
+    bounded: np.ndarray  # (Cs,): whether, on all the samples, some multiplier is at its bound
 
 
 class Workspace:
-    """One thread's scratch space, for pairs of up to `capacity` samples."""
+    """One thread's scratch space, for machines of up to `capacity` samples."""
 
     def __init__(self, capacity: int) -> None:
         self.work = working_set(capacity + 2 * DOUBLE_LANES)
@@ -38,37 +39,40 @@ class Workspace:
 
 def solve_path(
     H: np.ndarray,
-    first: range,
-    second: range,
+    runs: tuple[range, range],
+    positive: range,
     costs: np.ndarray,
-    fold_costs: np.ndarray,
     Cs: np.ndarray,
+    hard: bool,
     space: Workspace,
 ) -> tuple[np.ndarray, Path]:
-    """Solve the pair whose classes are the columns `first` (y = +1) and `second` of H.
+    """Solve the machine on two `runs` of H's columns, of which those in `positive` have y = +1.
 
-    `costs` holds each sample's bound in units of C. `fold_costs` has such a row for each fold, with
-    0 for a held-out sample. `Cs` ascend. Returns each variable's column in H, and the solutions.
+    `costs` holds each sample's bound in units of C: a row for all the samples, and then one for
+    each fold, with 0 for a held-out sample. `Cs` ascend. If `hard`, the last C's folds are solved
+    only if no bound is in the way. Returns each variable's column in H, and the solutions.
     """
-    split, size = _whole(len(first)), _whole(len(first)) + _whole(len(second))
+    split, size = _whole(len(runs[0])), _whole(len(runs[0])) + _whole(len(runs[1]))
     columns, y = np.zeros(size, np.int64), np.zeros(size)
-    columns[: len(first)], y[: len(first)] = first, 1.0
-    columns[split : split + len(second)], y[split : split + len(second)] = second, -1.0
+    for start, run in zip((0, split), runs, strict=True):
+        own = columns[start : start + len(run)] = np.arange(run.start, run.stop)
+        y[start : start + len(run)] = 2 * ((own >= positive.start) & (own < positive.stop)) - 1
     lower, upper = np.zeros((2, size))
     moved, change = np.zeros(size + 3, np.int64), np.zeros(size + 3)
     problem = Problem(H, columns, split, y, lower, upper, moved, change)
 
-    costs, fold_costs = costs[columns], fold_costs.take(columns, axis=1)
+    costs, folds = costs.take(columns, axis=1), len(costs) - 1
     # A large C is reached far sooner by way of smaller ones than from nothing.
     ladder = Cs[0] / 4.0 ** np.arange(int(np.log(max(Cs[0], 1.0)) / np.log(4.0)), 0, -1)
     path = Path(
-        betas=aligned((len(fold_costs), size, _whole(len(Cs))), np.float64),
-        offsets=np.zeros((len(fold_costs), _whole(len(Cs)))),
-        converged=np.zeros((len(fold_costs), len(Cs)), np.bool_),
+        betas=aligned((folds, size, _whole(len(Cs))), np.float64),
+        offsets=np.zeros((folds, _whole(len(Cs)))),
+        converged=np.zeros((folds, len(Cs)), np.bool_),
+        bounded=np.zeros(len(Cs), np.bool_),
     )
     state, budget = aligned((4, size), np.float64), BUDGET + BUDGET_PER_SAMPLE * size
     rungs = np.concatenate([ladder, Cs])
-    _walk(problem, space.work, space.free, fold_costs, costs, rungs, budget, state, path)
+    _walk(problem, space.work, space.free, costs[1:], costs[0], rungs, hard, budget, state, path)
     return columns, path
 
 
@@ -84,6 +88,7 @@ def _walk(
     fold_costs: np.ndarray,
     costs: np.ndarray,
     rungs: np.ndarray,
+    hard: bool,
     budget: float,
     state: np.ndarray,
     path: Path,
@@ -98,7 +103,12 @@ def _walk(
             _rescale(problem, beta, residual, costs, rungs[rung - 1], C)
         _set_bounds(problem, costs, C)
         _, _, effort = solve(problem, work, free, beta, residual, 0.0, budget)
-        for fold in range(len(fold_costs) if c >= 0 else 0):
+        if c < 0:
+            continue
+        path.bounded[c] = _touches_bound(beta, costs, C)
+        if hard and path.bounded[c] and rung == len(rungs) - 1:
+            return
+        for fold in range(len(fold_costs)):
             betas, offsets, converged = path.betas[fold], path.offsets[fold], path.converged[fold]
             for k in range(len(beta)):
                 fold_beta[k] = betas[k, max(c - 1, 0)]

@@ -1,79 +1,124 @@
-"""The grid of C and gamma: its defaults, its best cell, and growing it past an edge."""
+"""Scoring a grid, choosing its best cell, and growing it past an edge."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from svmap.errors import InputError, counted, describe
+from svmap.learn import metrics
 from svmap.learn.crossval import CrossValidation
+from svmap.learn.fit import Impossible
+from svmap.learn.method import Grid, Method, Params, cells_of
+from svmap.learn.refits import Refits, largest_nu
+from svmap.learn.trial import MAX_SAMPLES, Folded, Trial, Validator
 from svmap.progress import Watch, unwatched
 
-DEFAULT_CS = tuple(2.0**k for k in range(-5, 16, 2))
-DEFAULT_GAMMAS = tuple(2.0**k for k in range(-15, 4, 2))
 MAX_EXTENSIONS = 3
 _STEP = 4.0
+_LARGEST_KERNEL_VALUE = 1e30  # LIBSVM and svmap both keep kernel values in float32.
 
 
 @dataclass(frozen=True)
 class Cell:
-    C: float
-    gamma: float
+    trial: Trial
     score: float
     fold_scores: np.ndarray
-    predicted: np.ndarray  # for each held-out sample, in the order of `CrossValidation.truth`
-    converged: bool
+
+    @property
+    def params(self) -> Params:
+        return self.trial.params
+
+
+@dataclass
+class Search:
+    """A score is over all held-out samples if `pooled`, and else the mean of the folds' scores."""
+
+    method: Method
+    data: Folded
+    threads: int = 1
+    metric: str = "accuracy"
+    pooled: bool = True
+    watch: Watch = unwatched
+    left_out: list[Trial] = field(default_factory=list)
+    _validator: Validator | None = None
+
+    def run(self, given: Mapping[str, Sequence[float]]) -> list[Cell]:
+        """Every possible cell, in scikit-learn's order.
+
+        With the RBF kernel, a default C or gamma grows past an edge that holds the best cell, for
+        as long as that raises the score.
+        """
+        method, features = self.method, self.data.samples.shape[1]
+        grid = method.grid(given, features, largest_nu(method, self.data))
+        cells = self._scored(grid, "Cross-validating")
+        if not cells:
+            raise Impossible(self.left_out[0].impossible)
+        growing = [name for name in ("gamma", "C") if name in grid and name not in given]
+        for _ in range(MAX_EXTENSIONS if method.is_svm and method.kernel == "rbf" else 0):
+            best = best_cell(cells)
+            for name in growing if best.score < 1 else ():
+                if beyond := _beyond(grid[name], best.params[name]):
+                    cells += self._scored(grid | {name: beyond}, f"Extending {name}")
+                    grid[name] = sorted(grid[name] + beyond)
+            if best_cell(cells).score <= best.score:
+                break
+        return sorted(cells, key=lambda cell: tuple(cell.params.values()))
+
+    def alone(self, params: Params) -> Cell:
+        """One cell, with its trial's `leads`."""
+        if cells := self._scored({name: [value] for name, value in params.items()}, "Validating"):
+            return cells[0]
+        raise Impossible(self.left_out.pop().impossible)
+
+    def note(self) -> str:
+        """On the cells that were left out."""
+        first = self.left_out[0]
+        return (
+            f"The search left out {counted(len(self.left_out), 'cell')}, such as "
+            f"{describe(first.params)}. {first.impossible}"
+        )
+
+    def _scored(self, grid: Grid, title: str) -> list[Cell]:
+        self._validator = self._validator or self._choose(grid)
+        cells, truth = [], self.data.truth
+        for trial in self._validator(grid, self.watch(title)):
+            if trial.impossible:
+                self.left_out.append(trial)
+                continue
+            predicted, spans = trial.predicted, self.data.spans
+            by_fold = np.array([metrics.score(self.metric, predicted[s], truth[s]) for s in spans])
+            whole = metrics.score(self.metric, predicted, truth) if self.pooled else by_fold.mean()
+            cells.append(Cell(trial, float(whole), by_fold))
+        return cells
+
+    def _choose(self, grid: Grid) -> Validator:
+        method, samples = self.method, self.data.samples
+        if not method.is_svm:
+            return Refits(method, self.data, self.threads)
+        if len(samples) > MAX_SAMPLES:
+            raise InputError(
+                f"A search takes at most {MAX_SAMPLES:,} samples, and got {len(samples):,}. "
+                "Search on a subsample, then fit all samples with one value for each parameter."
+            )
+        kernels = {method.kernel_at(params) for params in cells_of(grid)}
+        longest = samples[[np.square(samples, dtype=np.float64).sum(axis=1).argmax()]].astype(float)
+        if not all(
+            abs(kernel(longest, longest).item()) < _LARGEST_KERNEL_VALUE for kernel in kernels
+        ):
+            raise InputError("The kernel's values overflow. Lower gamma or degree, or scale X.")
+        own = method.classifier == "svm" and all(kernel.is_inner_product for kernel in kernels)
+        return (CrossValidation if own else Refits)(method, self.data, self.threads)
 
 
 def best_cell(cells: Sequence[Cell]) -> Cell:
-    """The highest score. Ties go to the smoother model: the smaller gamma, then the smaller C."""
-    return min(cells, key=lambda cell: (-round(cell.score, 12), cell.gamma, cell.C))
+    """The highest score. Ties go to the smoother model."""
 
+    def rank(cell: Cell) -> tuple[float, ...]:
+        roughness = (cell.params.get(name, 0) for name in ("degree", "gamma", "coef0", "C"))
+        return -round(cell.score, 12), *roughness, -cell.params.get("nu", 0)
 
-def search(
-    validation: CrossValidation,
-    Cs: Sequence[float] | None,
-    gammas: Sequence[float] | None,
-    *,
-    pooled: bool = True,
-    watch: Watch = unwatched,
-) -> list[Cell]:
-    """Score every cell, in order of C and then gamma.
-
-    None stands for a default axis, which grows past an edge that holds the best cell for as long
-    as that raises the score. A score is the accuracy over all held-out samples if `pooled`, else
-    the mean of the folds' accuracies.
-    """
-
-    def scored(Cs: Sequence[float], gammas: Sequence[float], title: str) -> list[Cell]:
-        predicted, converged = validation.predict(Cs, gammas, watch(title))
-        hits = predicted == validation.truth
-        sizes = np.diff(validation.starts)
-        by_fold = np.add.reduceat(hits, validation.starts[:-1], axis=2, dtype=np.int64) / sizes
-        scores = hits.mean(axis=2) if pooled else by_fold.mean(axis=2)
-        return [
-            Cell(
-                C, gamma, float(scores[g, c]), by_fold[g, c], predicted[g, c], bool(converged[g, c])
-            )
-            for c, C in enumerate(Cs)
-            for g, gamma in enumerate(gammas)
-        ]
-
-    c_axis = sorted({float(C) for C in (DEFAULT_CS if Cs is None else Cs)})
-    gamma_axis = sorted({float(g) for g in (DEFAULT_GAMMAS if gammas is None else gammas)})
-    cells = scored(c_axis, gamma_axis, "Searching C and gamma")
-    for _ in range(MAX_EXTENSIONS):
-        best = best_cell(cells)
-        if best.score == 1:
-            break
-        if gammas is None and (beyond := _beyond(gamma_axis, best.gamma)):
-            cells += scored(c_axis, beyond, "Extending gamma")
-            gamma_axis = sorted(gamma_axis + beyond)
-        if Cs is None and (beyond := _beyond(c_axis, best.C)):
-            cells += scored(beyond, gamma_axis, "Extending C")
-            c_axis = sorted(c_axis + beyond)
-        if best_cell(cells).score <= best.score:
-            break
-    return sorted(cells, key=lambda cell: (cell.C, cell.gamma))
+    return min(cells, key=rank)
 
 
 def _beyond(axis: list[float], value: float) -> list[float]:

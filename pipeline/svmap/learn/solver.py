@@ -5,8 +5,8 @@ With β = y·α, LIBSVM's problem is
     minimise ½ βᵀKβ - yᵀβ   subject to   Σβ = 0,   lower ≤ β ≤ upper,
 
 with bounds [0, C] for y = +1, [-C, 0] for y = -1, and [0, 0] for a sample that is held out. As
-Σβ = 0, K may be replaced by -H, where H = 1 - K is half the squared distance in kernel space. In
-float32, H keeps the digits that K loses when gamma is small.
+Σβ = 0, K may be replaced by -H, where H is half the squared distance in kernel space: 1 - K for
+the RBF kernel. In float32, H keeps the digits that K loses when gamma is small.
 
 The residual is r = y + Hβ, and the decision value at x is b - Σ β·H(x, ·). β is optimal when the
 highest residual that can rise exceeds the lowest that can fall by less than TOLERANCE; b lies
@@ -31,11 +31,11 @@ _SHRINK = 0.05  # an SMO round ends at this share of its first gap, as its worki
 
 
 class Problem(NamedTuple):
-    """One class pair. Each class is a run of H's columns, padded with y = 0 to whole vectors."""
+    """One machine, on two runs of H's columns. Each is padded with y = 0 to whole vectors."""
 
     H: np.ndarray  # float32, over all samples, with a vector of spare columns
     columns: np.ndarray  # each variable's column
-    second: int  # where the second class starts
+    second: int  # where the second run starts
     y: np.ndarray
     lower: np.ndarray
     upper: np.ndarray

@@ -1,73 +1,84 @@
-"""The one writer of maps: tiles in, a complete Cloud-Optimized GeoTIFF out."""
+"""The one writer of maps and layers: tiles in, complete Cloud-Optimized GeoTIFFs out."""
 
 import contextlib
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio.windows import Window
 
-from svmap.accuracy.census import Census, count_values, take_census
+from svmap.accuracy.census import Census, take_census
+from svmap.config.schema import LAYERS
 from svmap.errors import InputError
 from svmap.files import atomic, scratch, write_text
 from svmap.imagery.gdal import GDAL_ERRORS, opened, reason
-from svmap.imagery.grid import Grid
+from svmap.imagery.grid import Grid, tiles
 from svmap.maps import styles
+from svmap.maps.paths import MAP, Destination
+from svmap.model.evidence import NO_VALUE, ONE
 from svmap.model.model import Model
 
-Write = Callable[[Window, np.ndarray], None]
+# Takes a window's (band, row, column) values for the map and for each layer, by name.
+Write = Callable[[Window, Mapping[str, np.ndarray]], None]
 
 _SOFTWARE = "svmap"
 _GDAL = {"GDAL_CACHEMAX": 32 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
 
 
 def write_map(
-    path: Path, grid: Grid, model: Model, produce: Callable[[Write], None], threads: int
+    to: Destination, grid: Grid, model: Model, produce: Callable[[Write], None], threads: int
 ) -> Census:
-    """`produce` writes every tile once. An earlier map at `path` stays until this one is whole.
+    """`produce` writes every tile once. Earlier files stay until all the new ones are whole.
 
     A COG cannot be updated in place, so the tiles go to a plain GeoTIFF that is then copied.
     """
-    _require_replaceable(path)
-    try:
-        with rasterio.Env(**_GDAL), scratch(path.parent) as plain, atomic(path) as partial:
-            written = _write_tiles(plain, grid, model, produce)
-            rasterio.shutil.copy(
-                plain,
-                partial,
-                driver="COG",
-                compress="deflate",
-                level=1,  # A third of the default level's time.
-                blocksize=_block(grid),
-                overview_resampling="mode",
-                bigtiff="if_safer",
-                num_threads=threads,
+    paths = to.paths()
+    for name, path in paths.items():
+        if path.exists() and not _is_ours(path, name):  # It may be a source of some VRT.
+            raise InputError(
+                f"{path} is not one of svmap's maps, and would be replaced. Move it, or choose "
+                "another output folder."
             )
-            census = _read_back(partial, written)
-            # With the old map gone first, it is never seen under the new class names.
-            for old in (path, Path(f"{path}.ovr"), Path(f"{path}.msk")):
-                old.unlink(missing_ok=True)
-            for sidecar, text in styles.sidecars(path, model.legend).items():
+    try:
+        with rasterio.Env(**_GDAL), contextlib.ExitStack() as files:
+            plain = {
+                name: files.enter_context(scratch(path.parent)) for name, path in paths.items()
+            }
+            # Left in reverse, so the map appears last.
+            whole = {name: files.enter_context(atomic(path)) for name, path in paths.items()}
+            sums = _write_tiles(plain, grid, model, produce)
+            for name in paths:
+                _copy(plain[name], whole[name], name, grid, threads)
+                plain[name].unlink()
+            census = take_census(grid, _read_back(whole[MAP], grid, sums[MAP]))
+            for name in to.layers:
+                for _ in _read_back(whole[name], grid, sums[name]):
+                    pass
+            _clear(to)
+            for sidecar, text in styles.sidecars(to.map, model.legend).items():
                 write_text(sidecar, text)
     except GDAL_ERRORS as error:
-        raise OSError(errno.EIO, reason(error), str(path)) from None
+        raise OSError(errno.EIO, reason(error), str(to.map)) from None
     return census
 
 
-def _require_replaceable(path: Path) -> None:
-    """A file of that name may be somebody's image, such as the source of a VRT."""
-    if not path.exists():
-        return
+def _is_ours(path: Path, name: str) -> bool:
     with contextlib.suppress(InputError), opened(str(path)) as dataset:
-        if dataset.tags().get("TIFFTAG_SOFTWARE") == _SOFTWARE:
-            return
-    raise InputError(
-        f"{path} is not one of svmap's maps, and would be replaced. Move it, or choose another "
-        "output folder."
-    )
+        tags = dataset.tags()
+        return (tags.get("TIFFTAG_SOFTWARE"), tags.get("LAYER", MAP)) == (_SOFTWARE, name)
+    return False
+
+
+def _clear(to: Destination) -> None:
+    """So that the old map is never seen under new class names, nor the new one with old layers."""
+    for name, path in to._replace(layers=LAYERS).paths().items():
+        if name in (MAP, *to.layers) or (path.exists() and _is_ours(path, name)):
+            for ending in ("", ".ovr", ".msk", ".aux.xml"):
+                Path(f"{path}{ending}").unlink(missing_ok=True)
 
 
 def _block(grid: Grid) -> int:
@@ -76,29 +87,70 @@ def _block(grid: Grid) -> int:
 
 
 def _write_tiles(
-    path: Path, grid: Grid, model: Model, produce: Callable[[Write], None]
-) -> np.ndarray:
-    """Returns how often each value was written."""
-    counts = count_values(model.codes[:0])
+    paths: Mapping[str, Path], grid: Grid, model: Model, produce: Callable[[Write], None]
+) -> dict[str, int]:
+    """Returns each file's `_checksum`."""
+    sums = dict.fromkeys(paths, 0)
 
-    def write(window: Window, codes: np.ndarray) -> None:
-        dataset.write(codes[None], window=window)
-        counts[:] += count_values(codes)
+    def write(window: Window, values: Mapping[str, np.ndarray]) -> None:
+        for name, dataset in datasets.items():
+            dataset.write(values[name], window=window)
+            sums[name] += _checksum(values[name])
 
-    values = {"count": 1, "dtype": model.codes.dtype, "nodata": model.nodata}
-    layout = {"tiled": True, "blockxsize": _block(grid), "blockysize": _block(grid)}
-    with rasterio.open(path, "w", driver="GTiff", **grid.profile(), **values, **layout) as dataset:
-        dataset.write_colormap(1, {entry.code: styles.rgb(entry) for entry in model.legend.classes})
-        dataset.set_band_description(1, "class")
-        dataset.update_tags(TIFFTAG_SOFTWARE=_SOFTWARE)
+    with contextlib.ExitStack() as stack:
+        datasets = {
+            name: stack.enter_context(_create(path, name, grid, model))
+            for name, path in paths.items()
+        }
         produce(write)
-    return counts
+    return sums
 
 
-def _read_back(path: Path, written: np.ndarray) -> Census:
+@contextlib.contextmanager
+def _create(path: Path, name: str, grid: Grid, model: Model) -> Iterator[Any]:
+    classes = model.legend.classes
+    bands = [entry.name for entry in classes] if name == "probabilities" else [name]
+    dtype, nodata = (model.codes.dtype, model.nodata) if name == MAP else (np.uint8, NO_VALUE)
+    profile = {"count": len(bands), "dtype": dtype, "nodata": nodata, **grid.profile()}
+    layout: dict[str, Any] = {"tiled": True, "blockxsize": _block(grid), "blockysize": _block(grid)}
+    layout |= {"interleave": "band", "photometric": "palette" if name == MAP else "minisblack"}
+    with rasterio.open(path, "w", driver="GTiff", **profile, **layout) as dataset:
+        dataset.descriptions = bands
+        dataset.update_tags(TIFFTAG_SOFTWARE=_SOFTWARE)
+        if name == MAP:
+            dataset.write_colormap(1, {entry.code: styles.rgb(entry) for entry in classes})
+        else:
+            dataset.scales = [1 / ONE] * len(bands)
+            dataset.update_tags(LAYER=name)
+        yield dataset
+
+
+def _copy(plain: Path, target: Path, name: str, grid: Grid, threads: int) -> None:
+    rasterio.shutil.copy(
+        plain,
+        target,
+        driver="COG",
+        compress="deflate",
+        level=1,  # A third of the default level's time.
+        blocksize=_block(grid),
+        overview_resampling="mode" if name == MAP else "average",
+        bigtiff="if_safer",
+        num_threads=threads,
+    )
+
+
+def _checksum(values: np.ndarray) -> int:
+    """A block that was lost reads as all zeros, or as all nodata."""
+    return int(values.sum(dtype=np.uint64))
+
+
+def _read_back(path: Path, grid: Grid, written: int) -> Iterator[tuple[Window, np.ndarray]]:
     """GDAL does not always report a write that fails while a file is being closed."""
-    with contextlib.suppress(InputError):
-        census = take_census(str(path))
-        if np.array_equal(census.pixels, written):
-            return census
+    with contextlib.suppress(InputError), opened(str(path)) as dataset:
+        for window in tiles(grid.window, 512, 512):
+            values = dataset.read(window=window)
+            written -= _checksum(values)
+            yield window, values
+        if not written:
+            return
     raise OSError(errno.EIO, "the map did not reach the disk whole", str(path.parent))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from rasterio.windows import Window
 
+from svmap.accuracy.census import Census
 from svmap.config.globs import check_names, scene_name
 from svmap.config.scenes import SceneSpec
 from svmap.config.schema import ComputeSettings
@@ -18,9 +19,10 @@ from svmap.imagery.scene import Named, fill_note
 from svmap.imagery.sources import open_spec
 from svmap.maps import preview
 from svmap.maps.geotiff import Write, write_map
-from svmap.maps.majority import delivered
+from svmap.maps.paths import Destination
 from svmap.maps.schedule import Scheduler, Threads, started
 from svmap.maps.summary import MapSummary
+from svmap.maps.tile import delivered
 from svmap.model.admission import admit
 from svmap.model.model import Model
 from svmap.progress import Watch, unwatched
@@ -34,7 +36,7 @@ _SMALL_PIXELS = 1 << 21
 class Job:
     name: str
     spec: SceneSpec
-    path: Path
+    to: Destination
     preview: Path | None = None
     majority: int | None = None
 
@@ -54,18 +56,24 @@ class _TileJob:
     scene: Named
     window: Window
     majority: int | None
+    layers: tuple[str, ...]
     previewed: bool
 
 
 class _Tile(NamedTuple):
     window: Window
-    codes: np.ndarray
+    values: dict[str, np.ndarray]
+    novel: np.ndarray
     filled: bool
-    thinned: np.ndarray | None
+    thinned: dict[str, np.ndarray]
 
 
 def jobs_for_files(
-    scenes: Sequence[Path], folder: Path, allow_drift: bool, majority: int | None
+    scenes: Sequence[Path],
+    folder: Path,
+    allow_drift: bool,
+    majority: int | None,
+    layers: tuple[str, ...],
 ) -> list[Job]:
     """A job for each file, with a map in `folder` that is named after it."""
     paths = dict.fromkeys(scene.absolute() for scene in scenes)
@@ -73,7 +81,10 @@ def jobs_for_files(
         (scene_name(path), SceneSpec(path=str(path), allow_drift=allow_drift)) for path in paths
     ]
     check_names(named)
-    return [Job(name, spec, folder / f"{name}.tif", majority=majority) for name, spec in named]
+    return [
+        Job(name, spec, Destination(folder / f"{name}.tif", folder, layers), majority=majority)
+        for name, spec in named
+    ]
 
 
 def make_maps(
@@ -85,6 +96,8 @@ def make_maps(
     watch: Watch = unwatched,
 ) -> None:
     """Make each job's map, and tell `finished` how it went, in this thread."""
+    if any(job.to.layers for job in jobs):
+        model.require_evidence("a layer")
     with started(model, threads, compute.scheduler) as scheduler:
         alone = scheduler if compute.scheduler else Threads(model, 1)
         large: list[_Admitted] = []
@@ -127,17 +140,17 @@ def _make_map(
 ) -> Outcome:
     job, scene, notes = admitted.job, admitted.scene, dict.fromkeys(admitted.notes)
     tiles = [
-        _TileJob(scene, window, job.majority, job.preview is not None)
-        for window in scene.tiles(side)
+        _TileJob(scene, window, job.majority, job.to.layers, job.preview is not None)
+        for window in scene.tiles(side, extra_bands=len(model.legend) * bool(job.to.layers))
     ]
-    picture = preview.Preview(scene.grid)
+    picture, novel = preview.Preview(scene.grid), np.zeros(2, np.int64)
     report, done = watch(f"Classifying {job.name}"), itertools.count(1)
 
     def produce(write: Write) -> None:
         def consume(tile: _Tile) -> None:
-            write(tile.window, tile.codes)
-            if tile.thinned is not None:
-                picture.add(tile.window, tile.thinned)
+            write(tile.window, tile.values)
+            picture.add(tile.window, tile.thinned)
+            novel[:] += tile.novel
             if tile.filled:
                 notes[fill_note(job.name)] = None
             report(next(done), len(tiles))
@@ -145,24 +158,40 @@ def _make_map(
         scheduler.each(_classify_tile, tiles, consume)
 
     try:
-        pixels, hectares = write_map(job.path, scene.grid, model, produce, threads)
+        census = write_map(job.to, scene.grid, model, produce, threads)
     except InputError as error:
         return error
     if job.preview:
         picture.save(job.preview, model.nodata)
-    codes = [entry.code for entry in model.legend.classes]
+    return _summary(model, job.name, census, novel, list(notes))
+
+
+def _classify_tile(model: Model, job: _TileJob) -> _Tile:
+    tile, thinned = delivered(model, job.scene, job.window, job.majority, job.layers), {}
+    if job.previewed:
+        thinned = preview.thin(tile, job.window, job.scene.grid, model.recipe.bands)
+    return _Tile(job.window, tile.values, tile.novel, tile.pixels.filled, thinned)
+
+
+def _summary(
+    model: Model, name: str, census: Census, novel: np.ndarray, notes: list[str]
+) -> MapSummary:
+    (pixels, hectares), codes = census, model.codes.tolist()
     if not pixels[codes].any():
-        notes[f"Scene '{job.name}' has no valid pixel, so its map is empty."] = None
+        notes.append(f"Scene '{name}' has no valid pixel, so its map is empty.")
+    fraction = covered = None
+    if model.evidence and novel[1]:
+        fraction = round(novel[0] / novel[1], 4)
+        if not (covered := model.evidence.covers(fraction)):
+            notes.append(
+                f"The validation does not cover scene '{name}': {fraction:.0%} of its pixels are "
+                f"unlike any training pixel, against {model.evidence.novel_fraction:.0%} in the "
+                "training scenes. Its map may be far less accurate. Add labels from it."
+            )
     return MapSummary(
         pixels={code: int(pixels[code]) for code in codes},
         hectares=None if hectares is None else {code: round(hectares[code], 6) for code in codes},
-        notes=list(notes),
+        novel_fraction=fraction,
+        covered=covered,
+        notes=tuple(notes),
     )
-
-
-def _classify_tile(model: Model, tile: _TileJob) -> _Tile:
-    (codes, pixels), thinned = delivered(model, tile.scene, tile.window, tile.majority), None
-    if tile.previewed:
-        step, bands = preview.step_for(tile.scene.grid), preview.display_bands(model.recipe.bands)
-        thinned = preview.thin(pixels.values, codes, tile.window, step, bands)
-    return _Tile(tile.window, codes, pixels.filled, thinned)

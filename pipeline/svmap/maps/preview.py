@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
 
 from svmap.files import atomic
 from svmap.imagery.grid import Grid
+from svmap.maps.paths import MAP
+from svmap.maps.tile import Tile
 
 _SIDE = 900
+_CHANNELS = ("red", "green", "blue")
 _BRIGHTENING = 0.65  # Most land is dark beside roofs and cloud.
 
 
-def step_for(grid: Grid) -> int:
+def _step(grid: Grid) -> int:
     return -(-max(grid.shape) // _SIDE)
 
 
@@ -28,33 +32,40 @@ def display_bands(names: Sequence[str]) -> list[int]:
     return [int(share * len(names)) for share in (0.7, 0.45, 0.2)]
 
 
-def thin(
-    values: np.ndarray, codes: np.ndarray, window: Window, step: int, bands: list[int]
-) -> np.ndarray:
-    """(4, rows, columns): three bands and the class, at every `step`th pixel of the scene."""
+def thin(tile: Tile, window: Window, grid: Grid, bands: Sequence[str]) -> dict[str, np.ndarray]:
+    """The image's channels, the map and its one-band layers, at every few pixels of the scene."""
+    step = _step(grid)
     chosen = np.s_[-window.row_off % step :: step, -window.col_off % step :: step]
+    shown = {name: values[0] for name, values in tile.values.items() if name != "probabilities"}
     with np.errstate(over="ignore"):  # Only values that mean no data overflow.
-        return np.array([*(values[band][chosen] for band in bands), codes[chosen]], np.float32)
+        return {name: values[chosen].copy() for name, values in shown.items()} | {
+            channel: tile.pixels.values[band][chosen].astype(np.float32)
+            for channel, band in zip(_CHANNELS, display_bands(bands), strict=True)
+        }
 
 
 class Preview:
     def __init__(self, grid: Grid) -> None:
-        self._step = step_for(grid)
-        self._layers = np.zeros((4, *(-(-size // self._step) for size in grid.shape)), np.float32)
+        self._step = _step(grid)
+        self._shape = [-(-size // self._step) for size in grid.shape]
+        self._layers: dict[str, np.ndarray] = {}
 
-    def add(self, window: Window, thinned: np.ndarray) -> None:
+    def add(self, window: Window, thinned: dict[str, np.ndarray]) -> None:
         top, left = -(-window.row_off // self._step), -(-window.col_off // self._step)
-        self._layers[:, top : top + thinned.shape[1], left : left + thinned.shape[2]] = thinned
+        for name, part in thinned.items():
+            if name not in self._layers:
+                self._layers[name] = np.zeros(self._shape, part.dtype)
+            self._layers[name][top : top + len(part), left : left + part.shape[1]] = part
 
     def save(self, path: Path, nodata: int) -> None:
-        """`image` is RGBA, stretched from the 2nd to the 98th percentile, and `codes` the map."""
-        codes = self._layers[3].astype(np.uint16)
-        valid = codes != nodata
-        image = np.zeros((*codes.shape, 4), np.uint8)
+        """`image` is RGBA, stretched from the 2nd to the 98th percentile. Layers are as stored."""
+        valid = self._layers[MAP] != nodata
+        image = np.zeros((*valid.shape, 4), np.uint8)
         image[valid, 3] = 255
-        for channel in range(3 if valid.any() else 0):
-            values = self._layers[channel][valid]
-            stretched = np.interp(values, np.percentile(values, (2, 98)), (0, 1))
-            image[valid, channel] = 255 * stretched**_BRIGHTENING
+        for channel, name in enumerate(_CHANNELS):
+            if len(values := self._layers.pop(name)[valid]):
+                stretched = np.interp(values, np.percentile(values, (2, 98)), (0, 1))
+                image[valid, channel] = 255 * stretched**_BRIGHTENING
         with atomic(path) as partial, partial.open("wb") as file:
-            np.savez(file, image=image, codes=codes)
+            arrays: dict[str, Any] = self._layers
+            np.savez(file, image=image, **arrays)

@@ -53,15 +53,15 @@ def classify(model: "Model", array: xarray.DataArray, allow_drift: bool) -> xarr
         warnings.warn(note, stacklevel=3)
     labels.name = "class"
     labels.attrs = {
-        "_FillValue": model.codes[-1],
-        "flag_values": model.codes[:-1].copy(),
+        "_FillValue": model.codes.dtype.type(model.nodata),
+        "flag_values": model.codes.copy(),
         "flag_meanings": " ".join(entry.name.replace(" ", "_") for entry in model.legend.classes),
     }
     return labels
 
 
 def _from_file(model: "Model", scene: Named, window: Window) -> np.ndarray:
-    return model.classify_patch(scene.read(window))
+    return model.classify_patch(scene.read(window)).codes
 
 
 def _from_array(model: "Model", data: dask.array.Array) -> dask.array.Array:
@@ -79,7 +79,7 @@ def _from_array(model: "Model", data: dask.array.Array) -> dask.array.Array:
 
 
 def _from_block(model: "Model", values: np.ndarray) -> np.ndarray:
-    return model.classify_patch(Patch(_pixels(values), model.recipe.halo))
+    return model.classify_patch(Patch(_pixels(values), model.recipe.halo)).codes
 
 
 def _pixels(values: np.ndarray) -> Pixels:

@@ -3,25 +3,32 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Mapping
+from dataclasses import astuple, fields
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from svmap import __version__
-from svmap.config.schema import MAX_CLASSES, MAX_CODE
+from svmap.config.classifier import KernelName, Multiclass
+from svmap.config.schema import MAX_CLASSES, MAX_CODE, MAX_TRAINING_PIXELS
 from svmap.errors import InputError
 from svmap.files import atomic
 from svmap.imagery.features import Scaling
 from svmap.imagery.recipe import Recipe
 from svmap.labels.legend import Class, Legend
+from svmap.model.evidence import Evidence
 from svmap.model.model import Model
-from svmap.model.record import Record, Training
-from svmap.predict.svm import SVM
+from svmap.model.record import Training
+from svmap.predict.expansion import pairs
+from svmap.predict.scores import Scores
+from svmap.predict.svm import SVM, Kernel
+from svmap.record import Record
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Class(Record):
@@ -32,11 +39,22 @@ class _Class(Record):
     numbered: bool
 
 
-class _Classifier(Record):
+class _Machine(Record):
     kind: Literal["svm"]
-    kernel: Literal["rbf"]
-    multiclass: Literal["one-vs-one"]
+    kernel: KernelName
+    multiclass: Multiclass
     gamma: Annotated[float, Field(gt=0)]
+    coef0: float = 0.0
+    degree: Annotated[int, Field(ge=1, le=10)] = 1
+
+
+class _Scores(Record):
+    kind: Literal["linear", "quadratic"]
+
+
+class _Novelty(Record):
+    threshold: Annotated[float, Field(ge=1e-6, le=1e12)]
+    novel_fraction: Annotated[float, Field(ge=0, le=1)]
 
 
 class _Header(Record):
@@ -44,33 +62,42 @@ class _Header(Record):
     written_by: str
     recipe: Recipe
     classes: Annotated[list[_Class], Field(min_length=2, max_length=MAX_CLASSES)]
-    classifier: _Classifier
+    classifier: _Machine | _Scores
+    novelty: _Novelty | None
     training: Training
 
 
 def save_model(model: Model, path: Path) -> None:
+    classifier, evidence = model.classifier, model.require_evidence("saving")
+    form: _Machine | _Scores
+    if isinstance(classifier, SVM):
+        name, *numbers = astuple(classifier.kernel)
+        form = _Machine(
+            kind="svm",
+            kernel=name,
+            multiclass="one-vs-one" if classifier.by_vote else "one-vs-all",
+            **dict(zip(("gamma", "coef0", "degree"), numbers, strict=True)),
+        )
+    else:
+        form = _Scores(kind="linear" if classifier.whitening is None else "quadratic")
     header = _Header(
         format=FORMAT,
         written_by=f"svmap {__version__}",
         recipe=model.recipe,
         classes=[_Class(**vars(entry)) for entry in model.legend.classes],
-        classifier=_Classifier(
-            kind="svm", kernel="rbf", multiclass="one-vs-one", gamma=model.svm.gamma
-        ),
+        classifier=form,
+        novelty=_Novelty(threshold=evidence.reach, novel_fraction=evidence.novel_fraction),
         training=model.training,
     )
+    arrays: dict[str, Any] = {
+        field.name: value
+        for part in (model, model.scaling, classifier, evidence)
+        for field in fields(part)
+        if isinstance(value := getattr(part, field.name), np.ndarray)
+    }
     with atomic(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(
-            file,
-            header=np.frombuffer(header.model_dump_json().encode(), np.uint8),
-            centre=model.scaling.centre,
-            spread=model.scaling.spread,
-            ranges=model.ranges,
-            vectors=model.svm.vectors,
-            counts=model.svm.counts,
-            weights=model.svm.weights,
-            intercepts=model.svm.intercepts,
-        )
+        text = np.frombuffer(header.model_dump_json().encode(), np.uint8)
+        np.savez_compressed(file, header=text, **arrays)
 
 
 def load_model(path: str | PathLike[str]) -> Model:
@@ -86,7 +113,9 @@ def load_model(path: str | PathLike[str]) -> Model:
                     f"{path} is in model format {header['format']}, and this svmap reads up to "
                     f"{FORMAT}. Upgrade svmap."
                 )
-            return _assemble(_Header.model_validate(header), dict(archive))
+            if header["format"] == 1:
+                _from_format_1(header)
+            return _assemble(_Header.model_validate(header), _Arrays(archive))
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -99,52 +128,109 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
-    *(KeyError, TypeError, ValueError, AttributeError),
+    *(KeyError, TypeError, ValueError, AttributeError, OverflowError),
 )
 
 
-def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
-    """Checks every size, because the prediction kernel does not."""
+def _from_format_1(header: dict[str, Any]) -> None:
+    """It has no training samples, no calibration, and only a confusion matrix for accuracies."""
+    from svmap.accuracy.confusion import agreement_of_matrix  # It loads SciPy.
+
+    tuning = header["training"]["tuning"]
+    old = tuning["validation"]
+    if not 0 < np.abs(old["confusion"]).sum() <= MAX_TRAINING_PIXELS:
+        raise ValueError("That is no confusion matrix.")
+    added = {"metric": "accuracy", "score": old["accuracy"]}
+    tuning["validation"] = dict(agreement_of_matrix(old["confusion"])) | added | old
+    header["novelty"] = None
+
+
+class _Arrays:
+    """Checks every size, because the kernels do not."""
+
+    def __init__(self, archive: Mapping[str, np.ndarray]) -> None:
+        self._archive = archive
+
+    def __call__(self, name: str, *shape: int, dtype: Any = np.float64) -> np.ndarray:
+        array = self._archive[name].astype(dtype, casting="safe")
+        _require(array.shape == shape and np.isfinite(array).all())
+        return array
+
+    def indexes(self, name: str, count: int, end: int) -> np.ndarray:
+        array = self(name, count, dtype=np.int64)
+        _require(((array >= 0) & (array < end)).all())
+        return array
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("The arrays do not fit the header.")
+
+
+def _assemble(header: _Header, array: _Arrays) -> Model:
     recipe, training, classes = header.recipe, header.training, len(header.classes)
-    features, counts = len(recipe.names), arrays["counts"].astype(np.int64, casting="safe")
-    shapes = {
-        "centre": (features,),
-        "spread": (features,),
-        "ranges": (len(recipe.bands), 3),
-        "counts": (classes,),
-        "vectors": (counts.sum(), features),
-        "weights": (classes - 1, counts.sum()),
-        "intercepts": (classes * (classes - 1) // 2,),
-    }
-    floats = {name: arrays[name].astype(np.float64, casting="safe") for name in shapes}
-    codes = [entry.code for entry in header.classes]
-    consistent = (
-        all(
-            floats[n].shape == shape and np.isfinite(floats[n]).all() for n, shape in shapes.items()
-        )
-        and features > 0
-        and (counts >= 0).all()
-        and (floats["spread"] > 0).all()
-        and floats["weights"].any()
+    features, codes = len(recipe.names), [entry.code for entry in header.classes]
+    validation, scaling = (
+        training.tuning.validation,
+        Scaling(array("centre", features), array("spread", features)),
+    )
+    by_class = (
+        training.pixels,
+        training.regions,
+        validation.users,
+        validation.producers,
+        validation.f1,
+    )
+    _require(
+        features > 0
+        and (scaling.spread > 0).all()
         and codes == sorted(set(codes))
         and all(feature.is_sound() for feature in recipe.features)
         and set(recipe.bands) <= set(recipe.source.names)
-        and len(training.pixels) == len(training.regions) == classes
-        and np.shape(training.tuning.validation.confusion) == (classes, classes)
+        and all(len(own) == classes for own in by_class)
+        and np.shape(validation.confusion) == (classes, classes)
+        and training.tuning.params in [cell.params for cell in training.tuning.grid]
+        and all(set(cell.params) == set(training.tuning.params) for cell in training.tuning.grid)
     )
-    if not consistent:
-        raise ValueError("The arrays do not fit the header.")
+    evidence, count = None, sum(training.pixels)
+    if header.novelty:
+        _require(count > 0)
+        evidence = Evidence(
+            array("samples", count, features, dtype=np.float32),
+            array.indexes("labels", count, classes),
+            array("odds", len(pairs(classes)), 2),
+            header.novelty.threshold,
+            header.novelty.novel_fraction,
+        )
     return Model(
         recipe=recipe,
-        scaling=Scaling(floats["centre"], floats["spread"]),
-        ranges=floats["ranges"],
+        scaling=scaling,
+        ranges=array("ranges", len(recipe.bands), 3),
         legend=Legend(Class(**dict(entry)) for entry in header.classes),
-        svm=SVM(
-            header.classifier.gamma,
-            floats["vectors"],
-            counts,
-            floats["weights"],
-            floats["intercepts"],
-        ),
+        classifier=_classifier(header, array, classes, features),
         training=training,
+        evidence=evidence,
+    )
+
+
+def _classifier(header: _Header, array: _Arrays, classes: int, features: int) -> SVM | Scores:
+    form = header.classifier
+    if isinstance(form, _Scores):
+        quadratic = form.kind == "quadratic"
+        return Scores(
+            array("coefficients", classes, features),
+            array("intercepts", classes),
+            array("whitening", classes, features, features) if quadratic else None,
+        )
+    counts, voting = array.indexes("counts", classes, 1 << 31), form.multiclass == "one-vs-one"
+    size, samples = int(counts.sum()), sum(header.training.pixels)
+    weights = array("weights", classes - voting, size)
+    _require(weights.any())
+    return SVM(
+        Kernel(form.kernel, form.gamma, form.coef0, form.degree),
+        array("vectors", size, features),
+        counts,
+        weights,
+        array("intercepts", len(pairs(classes)) if voting else classes),
+        array.indexes("support", size, samples) if header.novelty else None,
     )

@@ -1,24 +1,35 @@
 """The one route from a scene's pixels to class labels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from svmap.errors import InputError
 from svmap.imagery.features import Scaling, compute
 from svmap.imagery.recipe import Recipe
 from svmap.imagery.scene import Patch
 from svmap.labels.legend import Legend
+from svmap.model.evidence import NO_VALUE, ONE, Evidence
 from svmap.model.record import Training
 from svmap.predict.predictor import CHUNK, Predictor
+from svmap.predict.scores import Scores
 from svmap.predict.svm import SVM
 
 if TYPE_CHECKING:
     from xarray import DataArray
 
-NO_CLASS = -1
 _CHUNK_VALUES = 1 << 22  # Features exist only for this many values at a time.
+
+
+class Classified(NamedTuple):
+    """The layers are (bands, row, column) uint8, with no band if they were not asked for."""
+
+    codes: np.ndarray  # (row, column)
+    probabilities: np.ndarray
+    novelty: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +38,13 @@ class Model:
     scaling: Scaling
     ranges: np.ndarray  # (bands, 3): `drift.ranges` of the training scenes
     legend: Legend
-    svm: SVM
+    classifier: SVM | Scores
     training: Training
+    evidence: Evidence | None  # Format 1 has none.
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self.svm)
+    def predictor(self) -> Predictor:
+        return Predictor(self.classifier)
 
     @cached_property
     def nodata(self) -> int:
@@ -42,9 +54,9 @@ class Model:
 
     @cached_property
     def codes(self) -> np.ndarray:
-        """Each class's code in the map's type, and then `nodata`, where NO_CLASS points."""
-        codes = [*(entry.code for entry in self.legend.classes), self.nodata]
-        return np.array(codes, np.min_scalar_type(max(codes)))
+        """Each class's code in the map's type."""
+        codes = [entry.code for entry in self.legend.classes]
+        return np.array(codes, np.min_scalar_type(max(*codes, self.nodata)))
 
     def classify(self, scene: "DataArray", *, allow_drift: bool = False) -> "DataArray":
         """Lazy (y, x) class codes for a (band, y, x) array, such as `open_scene` gives.
@@ -55,29 +67,55 @@ class Model:
 
         return classify(self, scene, allow_drift)
 
-    def classify_patch(self, patch: Patch, wanted: np.ndarray | None = None) -> np.ndarray:
-        """(row, column) class codes, with `nodata` where pixels are not valid or not wanted."""
-        valid = patch.valid if wanted is None else patch.valid & wanted
-        tile = np.full(valid.shape, self.nodata, self.codes.dtype)
-        tile[valid] = self.codes[self._predict(patch, np.flatnonzero(valid))]
-        return tile
+    def require_evidence(self, purpose: str) -> Evidence:
+        if self.evidence is None:
+            raise InputError(
+                f"This model was saved by svmap 0.1, without what {purpose} needs. Train it again."
+            )
+        return self.evidence
 
-    def _predict(self, patch: Patch, at: np.ndarray) -> np.ndarray:
-        """Positions in the legend for ascending flat positions of valid pixels."""
-        classes = np.empty(len(at), np.int16)
-        step = min(CHUNK, _CHUNK_VALUES // len(self.scaling.centre))
+    def classify_patch(
+        self,
+        patch: Patch,
+        wanted: np.ndarray | None = None,
+        *,
+        probabilities: bool = False,
+        novelty: np.ndarray | None = None,
+    ) -> Classified:
+        """Of the valid pixels that are `wanted`. `novelty` says where to measure that."""
+        valid = patch.valid if wanted is None else patch.valid & wanted
+        codes = np.full(valid.size, self.nodata, self.codes.dtype)
+        shares = np.full((len(self.legend) * probabilities, valid.size), NO_VALUE, np.uint8)
+        distances = np.full(valid.size * (novelty is not None), NO_VALUE, np.uint8)
+        for at, samples in self._scaled(patch, np.flatnonzero(valid)):
+            # Slices are several times quicker than indexes.
+            where = slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at
+            if probabilities:
+                odds = self.require_evidence("a layer").odds
+                labels, found = self.predictor.with_probabilities(samples, odds)
+                found *= ONE
+                for row, values in zip(shares, np.rint(found, out=found), strict=True):
+                    row[where] = values
+            else:
+                labels = self.predictor(samples)
+            codes[where] = self.codes[labels]
+            if novelty is not None and (asked := novelty.ravel()[where]).any():
+                measured = samples if asked.all() else np.asfortranarray(samples[asked])
+                distances[at[asked]] = self.require_evidence("a layer").novelty(measured)
+        return Classified(
+            codes.reshape(valid.shape),
+            shares.reshape(-1, *valid.shape),
+            distances.reshape(-1, *valid.shape),
+        )
+
+    def _scaled(self, patch: Patch, at: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some of the ascending flat positions `at`, and their (n, features) samples, in turn."""
+        step = min(CHUNK, _CHUNK_VALUES // max(len(self.scaling.centre), len(self.legend)))
         for start in range(0, len(at), step):
             part = at[start : start + step]
-            scaled = self.scaling(compute(self.recipe, patch, part), len(part))
-            classes[start : start + step] = self.predict_scaled(scaled)
-        return classes
-
-    def predict_scaled(self, samples: np.ndarray) -> np.ndarray:
-        """Positions in the legend for (n, features) samples."""
-        if np.isfinite(samples).all():
-            return self._predictor(samples)
-        # A value beyond float32 once scaled is no measurement.
-        finite = np.isfinite(samples).all(axis=1)
-        classes = np.full(len(samples), NO_CLASS, np.int16)
-        classes[finite] = self._predictor(samples[finite])
-        return classes
+            samples = self.scaling(compute(self.recipe, patch, part), len(part))
+            if not np.isfinite(samples).all():  # A value beyond float32 is no measurement.
+                finite = np.isfinite(samples).all(axis=1)
+                part, samples = part[finite], np.asfortranarray(samples[finite])
+            if len(part):
+                yield part, samples

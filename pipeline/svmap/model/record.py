@@ -1,28 +1,43 @@
 """What a model remembers of how it was made, so that a report on it needs nothing else."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from svmap.accuracy.figures import Agreement
+from svmap.config.classifier import ClassifierName, KernelName, Multiclass
+from svmap.record import Record
+
+# An infinite C is written as "Infinity".
+Params = dict[str, int | Annotated[float, Field(allow_inf_nan=True)]]
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+class Kind(Record):
+    """The defaults are those of format 1, which knew no other."""
+
+    classifier: ClassifierName = "svm"
+    kernel: KernelName | None = "rbf"
+    multiclass: Multiclass | None = "one-vs-one"
+    class_weight: Literal["balanced"] | tuple[float, ...] | None = None
 
 
 class GridCell(Record):
-    params: dict[str, float]
+    params: Params
     score: float
     converged: bool
 
 
-class Validation(Record):
+class Validation(Agreement):
     split: str
     folds: int
-    accuracy: float
     pixel_split_accuracy: float
-    confusion: list[list[int]]  # rows are predicted classes, columns the labels'
+    metric: str
+    score: float  # by that metric
 
 
 class Tuning(Record):
-    params: dict[str, float]
+    kind: Kind = Kind()
+    params: Params
     grid: list[GridCell]
     validation: Validation
     notes: list[str]

@@ -22,9 +22,12 @@ class Refined:
 
     def apply(self, samples: Samples) -> Samples:
         """The samples as the refined recipe would have given them."""
-        limits = [feature.limits or (-np.inf, np.inf) for feature in self.recipe.features]
-        features = samples.features[:, self.features].clip(*np.transpose(limits))
+        features = self.select(samples.features)
         return replace(samples, features=features, bands=samples.bands[:, self.bands])
+
+    def select(self, features: np.ndarray) -> np.ndarray:
+        limits = [feature.limits or (-np.inf, np.inf) for feature in self.recipe.features]
+        return features[:, self.features].clip(*np.transpose(limits))
 
 
 def refine(recipe: Recipe, training: Samples) -> Refined:

@@ -122,6 +122,10 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
     return _if_greater(builder, a, b, a, b)
 
 
+def _minimum(builder: Any, a: Any, b: Any) -> Any:
+    return _if_greater(builder, b, a, a, b)
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any, pointee: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     return builder.bitcast(builder.gep(data, [values[1]]), pointee.as_pointer())
@@ -210,7 +214,13 @@ def magnitude(_: Any, a: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
+    """b where either is NaN, as in `minimum`."""
     return _lanewise(_maximum, a, b)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(_minimum, a, b)
 
 
 @intrinsic
@@ -243,6 +253,11 @@ def largest(_: Any, a: Any) -> Any:
 
 
 @intrinsic
+def smallest(_: Any, a: Any) -> Any:
+    return _across_lanes(_minimum, a)
+
+
+@intrinsic
 def total(_: Any, a: Any) -> Any:
     """The sum of the lanes, as a scalar."""
     return _across_lanes(lambda builder, x, y: builder.fadd(x, y), a)
@@ -270,6 +285,14 @@ def exp2(_: Any, a: Any) -> Any:
         return builder.bitcast(builder.add(builder.bitcast(value, integers), exponent), floats)
 
     return _lanewise(emit, a)
+
+
+@kernel
+def power(base: Any, degree: int) -> Any:
+    value = base
+    for _ in range(degree - 1):
+        value = value * base
+    return value
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:

@@ -1,71 +1,135 @@
-"""A trained one-vs-one RBF machine as plain arrays, and its definition in float64."""
+"""A trained support vector machine as plain arrays, and its definition in float64."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+
+from svmap.predict.expansion import GAUSSIAN, POWER, TANH, Expansion, Part, linear, pairs, pairs_of
 
 _BLOCK_VALUES = 1 << 21
 
 
+@dataclass(frozen=True)
+class Kernel:
+    """exp(-gamma·‖x - z‖²), xᵀz, (gamma·xᵀz + coef0)^degree, or tanh(gamma·xᵀz + coef0)."""
+
+    name: Literal["rbf", "linear", "polynomial", "sigmoid"]
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: int = 1
+
+    @property
+    def is_inner_product(self) -> bool:
+        """Whether it is one in some space, so that lengths and margins mean something."""
+        return self.name != "sigmoid" and self.coef0 >= 0
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __call__(self, samples: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """(samples, vectors), for one pixel at a time: a row's rounding is its own."""
+        if self.name != "rbf":
+            return self._of_products(np.einsum("nf,sf->ns", samples, vectors))
+        offsets = samples[:, None, :] - vectors
+        return np.exp(-self.gamma * np.einsum("nsf,nsf->ns", offsets, offsets))
+
+    def matrix(self, samples: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """The same for many at once, through BLAS, whose rounding depends on the batch."""
+        values = samples @ vectors.T
+        if self.name != "rbf":
+            return self._of_products(values)
+        values -= np.square(samples).sum(axis=1)[:, None] / 2
+        values -= np.square(vectors).sum(axis=1) / 2
+        values *= 2 * self.gamma
+        return np.exp(values, out=values)
+
+    def _of_products(self, values: np.ndarray) -> np.ndarray:
+        values *= self.gamma
+        values += self.coef0
+        if self.name == "sigmoid":
+            return np.tanh(values, out=values)
+        base = values.copy() if self.degree > 1 else values
+        for _ in range(self.degree - 1):  # np.power takes ten times as long.
+            values *= base
+        return values
+
+
 @dataclass(frozen=True, eq=False)
 class SVM:
-    """LIBSVM's layout. Classes are 0 … M-1, and pairs run (0, 1), (0, 2) … (M-2, M-1).
+    """A machine's decision value is Σ weight·kernel(x, vector) + intercept.
 
-    Pair (i, j) has the decision value Σ weight·exp(-gamma·‖x - vector‖²) + intercept. A positive
-    value is a vote for i and any other a vote for j. Most votes win, and the lowest class on a tie.
+    One-vs-one is LIBSVM's layout, with a machine for each pair of classes: a vector has a weight
+    against each other class, in order. One-vs-all has a machine and a row of weights a class.
     """
 
-    gamma: float
+    kernel: Kernel
     vectors: np.ndarray  # (S, features) float64, ordered by class
     counts: np.ndarray  # (M,) support vectors of each class
-    weights: np.ndarray  # (M - 1, S): a vector's weight against each other class, in order
-    intercepts: np.ndarray  # (pairs,)
+    weights: np.ndarray  # (M - 1, S), or (M, S)
+    intercepts: np.ndarray  # (machines,)
+    support: np.ndarray | None = None  # (S,): which training sample each vector is
 
     @property
     def n_classes(self) -> int:
         return len(self.counts)
 
-    @cached_property
-    def pairs(self) -> np.ndarray:
-        """(pairs, 2): the two classes of each pair."""
-        return np.column_stack(np.triu_indices(self.n_classes, 1))
+    @property
+    def by_vote(self) -> bool:
+        return len(self.weights) < self.n_classes
 
-    @cached_property
-    def space(self) -> tuple[np.ndarray, float]:
-        """(origin, scale): in (x - origin)·scale, the kernel is 2**-distance²."""
-        return self.vectors.mean(axis=0), float(np.sqrt(self.gamma * np.log2(np.e)))
+    @property
+    def machines(self) -> list[tuple[int, int | None]]:
+        """The class that a positive value speaks for, and the other, or None for all the rest."""
+        if self.by_vote:
+            return [(first, second) for first, second in pairs(self.n_classes).tolist()]
+        return [(label, None) for label in range(self.n_classes)]
 
-    @cached_property
-    def points(self) -> np.ndarray:
-        """The vectors in that space."""
-        return (self.vectors - self.space[0]) * self.space[1]
-
-    def members(self, label: int) -> np.ndarray:
+    def members(self, label: int) -> slice:
         """The rows of `vectors` that belong to a class."""
-        return np.arange(self.counts[label]) + self.counts[:label].sum()
+        return slice(self.counts[:label].sum(), self.counts[: label + 1].sum())
 
-    def pairs_of(self, label: int) -> np.ndarray:
-        """(M - 1,): the pair that each row of `weights` stands for, for vectors of this class."""
-        return np.flatnonzero((self.pairs[:, 0] == label) | (self.pairs[:, 1] == label))
+    def machines_of(self, label: int) -> np.ndarray:
+        """The machine that each row of `weights` stands for, for vectors of this class."""
+        return pairs_of(label, self.n_classes) if self.by_vote else np.arange(self.n_classes)
 
-    @np.errstate(over="ignore")
-    def decision_values(self, samples: np.ndarray) -> np.ndarray:
-        """(n, pairs) float64 for (n, features) samples, straight from the definition."""
-        values = np.tile(self.intercepts, (len(samples), 1))
+    def weighted_sums(self, by_vector: np.ndarray) -> np.ndarray:
+        """(n, machines): each machine's Σ weight·value, for (n, S) values."""
+        sums = np.zeros((len(by_vector), len(self.intercepts)))
         for label in range(self.n_classes):
-            members, pairs = self.members(label), self.pairs_of(label)
-            vectors, weights = self.vectors[members], self.weights[:, members].T
-            step = max(1, _BLOCK_VALUES // max(1, vectors.size))
-            for start in range(0, len(samples), step):
-                offsets = samples[start : start + step, None, :] - vectors
-                kernel = np.exp(-self.gamma * np.einsum("nsf,nsf->ns", offsets, offsets))
-                # Unlike BLAS, einsum gives a row the same rounding whatever rows come with it.
-                values[start : start + step, pairs] += np.einsum("ns,sp->np", kernel, weights)
-        return values
+            own = self.members(label)
+            # Unlike BLAS, einsum gives a row the same rounding whatever rows come with it.
+            part = np.einsum("ns,ms->nm", by_vector[:, own], self.weights[:, own])
+            sums[:, self.machines_of(label)] += part
+        return sums
 
-    def vote(self, values: np.ndarray) -> np.ndarray:
-        """(n,) classes for (n, pairs) decision values."""
-        chosen = np.where(values > 0, self.pairs[:, 0], self.pairs[:, 1])
-        votes = [(chosen == label).sum(axis=1) for label in range(self.n_classes)]
-        return np.argmax(votes, axis=0)
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """(machines, features): the w of each machine, if the kernel is linear."""
+        return self.weighted_sums(self.vectors.T).T
+
+    @np.errstate(invalid="ignore")
+    def decision_values(self, samples: np.ndarray) -> np.ndarray:
+        step = max(1, _BLOCK_VALUES // self.vectors.size)
+        blocks = np.split(samples, range(step, len(samples), step))
+        sums = [self.weighted_sums(self.kernel(block, self.vectors)) for block in blocks]
+        return np.vstack(sums) + self.intercepts
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        kernel = self.kernel
+        if kernel.name == "linear":
+            return linear(self.slopes, self.intercepts)
+        if kernel.name == "rbf":
+            origin, scale = self.vectors.mean(axis=0), float(np.sqrt(kernel.gamma * np.log2(np.e)))
+            parts = self._parts((self.vectors - origin) * scale)
+            return Expansion(parts, self.intercepts, GAUSSIAN, origin=origin, scale=scale)
+        curve = TANH if kernel.name == "sigmoid" else POWER
+        parts = self._parts(self.vectors * kernel.gamma)
+        return Expansion(parts, self.intercepts, curve, kernel.degree)
+
+    def _parts(self, points: np.ndarray) -> list[Part]:
+        constants = np.full(len(points), self.kernel.coef0)
+        return [
+            Part(points[own], constants[own], self.weights[:, own], self.machines_of(label))
+            for label, own in enumerate(map(self.members, range(self.n_classes)))
+        ]

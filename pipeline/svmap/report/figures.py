@@ -1,20 +1,17 @@
-"""Pictures and shaded tables for the page. Tables stay text, so they can be read and copied."""
+"""The geometry of charts, and shaded tables. Tables stay text, so they can be read and copied."""
 
-import base64
-import io
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from svmap.accuracy.confusion import scores
-from svmap.labels.legend import Legend
-from svmap.maps.styles import rgb
 from svmap.model.record import Tuning
+from svmap.report.content import Insight
+from svmap.report.pictures import ramp
 
-# Shades from pale to dark blue, which keep their order in grey and for colour-blind readers.
-_RAMP = np.array([(247, 251, 255), (158, 202, 225), (49, 130, 189), (8, 48, 107)])
+# From pale to dark blue, which keep their order in grey and for colour-blind readers.
+_BLUES = {0: "#f7fbff", 1 / 3: "#9ecae1", 2 / 3: "#3182bd", 1: "#08306b"}
+_MOST_LABELS = 8
 
 
 class Shaded(NamedTuple):
@@ -23,67 +20,85 @@ class Shaded(NamedTuple):
     marked: bool = False
 
 
-def image_uri(image: np.ndarray) -> str:
-    """For (row, column, RGBA) uint8."""
-    return _uri(Image.fromarray(image), "webp", quality=85, method=2)
-
-
-def map_uri(codes: np.ndarray, legend: Legend) -> str:
-    colors = np.zeros((1 << 16, 4), np.uint8)
-    for entry in legend.classes:
-        colors[entry.code] = *rgb(entry), 255
-    return _uri(Image.fromarray(colors[codes]), "webp", lossless=True, method=2)
-
-
-def _uri(image: Image.Image, kind: str, **options: Any) -> str:
-    buffer = io.BytesIO()
-    image.save(buffer, kind, **options)
-    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
-
-def heat_map(tuning: Tuning) -> dict[str, Any]:
-    """A row for each C and a column for each gamma."""
-    cells = {(cell.params["C"], cell.params["gamma"]): cell for cell in tuning.grid}
-    Cs, gammas = (sorted({key[axis] for key in cells}) for axis in (0, 1))
-    best = tuning.validation.accuracy
+def heat_map(tuning: Tuning) -> dict[str, Any] | None:
+    """A column for each C or nu, and a row for each setting of the other parameters."""
+    if len(tuning.grid) < 2:
+        return None
+    across = "nu" if "nu" in tuning.params else "C"
+    varied = [n for n in tuning.params if len({cell.params[n] for cell in tuning.grid}) > 1]
+    down = [name for name in varied if name != across]
+    cells = {(tuple(c.params[n] for n in down), c.params[across]): c for c in tuning.grid}
+    rows, columns = sorted({row for row, _ in cells}), sorted({column for _, column in cells})
+    best = tuning.validation.score
     # The shades span the last 20 points below the best, where the choice is made.
     floor = max(min(cell.score for cell in tuning.grid), best - 0.2)
 
-    def shaded(key: tuple[float, float]) -> Shaded:
-        cell = cells[key]
+    def shaded(key: Any) -> Shaded:
+        if not (cell := cells.get(key)):
+            return Shaded("", "")
         depth = (cell.score - floor) / (best - floor) if best > floor else 1.0
         text = f"{100 * cell.score:.1f}" + ("" if cell.converged else "*")
         return Shaded(text, _shade(depth), cell.params == tuning.params)
 
     return {
-        "columns": [_power(gamma) for gamma in gammas],
-        "rows": [(_power(C), [shaded((C, gamma)) for gamma in gammas]) for C in Cs],
+        "corner": f"{', '.join(down)} ↓ " * bool(down) + f"{across} →",
+        "columns": [_power(value) for value in columns],
+        "rows": [
+            (", ".join(map(_power, row)), [shaded((row, c)) for c in columns]) for row in rows
+        ],
+        "rough": not all(cell.converged for cell in tuning.grid),
     }
 
 
-def confusion_table(counts: list[list[int]], names: list[str]) -> dict[str, Any]:
+def confusion_cells(counts: list[list[int]]) -> list[list[Shaded]]:
     """Each cell is shaded by its share of the reference class."""
-    matrix = np.array(counts)
-    shares, found = matrix / np.maximum(matrix.sum(axis=0), 1), scores(matrix)
-    rows = [
-        [Shaded(f"{n:,}", _shade(shares[i, j]), i == j) for j, n in enumerate(row)]
+    shares = np.array(counts) / np.maximum(np.sum(counts, axis=0), 1)
+    return [
+        [Shaded(f"{n:,}", _shade(shares[i, j]) if n else "", i == j) for j, n in enumerate(row)]
         for i, row in enumerate(counts)
     ]
+
+
+def spectra(insight: Insight) -> dict[str, Any]:
+    """SVG points in a box of 100 × 100, for each class's median and its quartiles."""
+    values, bands = np.array(insight.spectra), insight.bands
+    # Bands in other units, such as heights, would flatten the rest. Then each gets its own scale.
+    sizes = np.abs(values).max(axis=(0, 1))
+    apart = sizes.max() > 30 * np.median(sizes)
+    low, high = (end(values, axis=(0, 1) if apart else None) for end in (np.min, np.max))
+    x = (np.arange(len(bands)) + 0.5) * 100 / len(bands)
+    y = 100 - 100 * (values - low) / np.maximum(high - low, 1e-30)
+    if len(bands) == 1:
+        x, y = np.array([30.0, 70.0]), y.repeat(2, axis=2)
+
+    def points(x: np.ndarray, y: np.ndarray) -> str:
+        return " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y, strict=True))
+
+    named = np.unique(np.linspace(0, len(bands) - 1, _MOST_LABELS).round().astype(int))
     return {
-        "names": names,
-        "rows": list(zip(names, rows, found.users, strict=True)),
-        "scores": found,
+        "lines": [points(x, median) for _, median, _ in y],
+        "bands": [points(np.r_[x, x[::-1]], np.r_[lower, upper[::-1]]) for lower, _, upper in y],
+        "across": [(100 * (k + 0.5) / len(bands), bands[k]) for k in named],
+        "up": [(0, "low"), (100, "high")] if apart else ticks(low, high),
     }
+
+
+def ticks(low: float, high: float) -> list[tuple[float, str]]:
+    """A few round values, and how far along each is, in per cent."""
+    if not high > low:
+        return [(0, f"{low:g}")]
+    unit = 10 ** math.floor(math.log10((high - low) / 3))
+    step = next(unit * k for k in (1, 2, 5, 10) if (high - low) / (unit * k) < 7)
+    values = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
+    return [(round(100 * (value - low) / (high - low), 1), f"{value:g}") for value in values]
 
 
 def _shade(depth: float) -> str:
-    stops = np.linspace(0, 1, len(_RAMP))
-    red, green, blue = (round(np.interp(depth, stops, channel)) for channel in _RAMP.T)
-    return f"background:#{red:02x}{green:02x}{blue:02x};color:{'#fff' if depth > 0.62 else '#111'}"
+    color = bytes(ramp(_BLUES, depth)[:3].astype(np.uint8)).hex()
+    return f"background:#{color}" + ";color:#fff" * bool(depth > 0.62)
 
 
 def _power(value: float) -> str:
-    exponent = math.log2(value)
-    if not exponent.is_integer():
+    if value <= 0 or value == 1 or not math.log2(value).is_integer():
         return f"{value:.3g}"
-    return "2" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return "2" + str(int(math.log2(value))).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))

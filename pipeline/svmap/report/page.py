@@ -1,36 +1,54 @@
 """The report: one file, which fetches nothing."""
 
-from collections.abc import Mapping
-from typing import Any
+import platform
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 
 import numpy as np
+import rasterio
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from svmap.model.model import Model
-from svmap.report import figures
+from svmap.model.record import Tuning
+from svmap.report import figures, pictures, text
+from svmap.report.content import Insight, Summary
+
+_LIBRARIES = ("scikit-learn", "numpy", "numba", "rasterio", "dask", "snakemake")
 
 
 def render(
-    summary: dict[str, Any], model: Model, previews: Mapping[str, tuple[np.ndarray, np.ndarray]]
+    summary: Summary,
+    tuning: Tuning,
+    insight: Insight | None,
+    previews: Mapping[str, Mapping[str, np.ndarray]],
+    config: str,
+    inputs: Sequence[tuple[str, int, str]],
 ) -> str:
-    """`previews` holds an RGBA image and the class codes for some of the scenes."""
+    """`previews` holds what `Preview.save` wrote, for some of the scenes."""
     environment = Environment(
-        loader=PackageLoader("svmap.report", ""),
+        loader=PackageLoader("svmap.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
-    environment.filters["number"] = lambda value, digits=0: f"{value:,.{digits}f}"
-    test, names = summary["test"], [entry.name for entry in model.legend.classes]
-    return environment.get_template("report.html.j2").render(
-        **summary,
-        pictures={
-            name: (figures.image_uri(image), figures.map_uri(codes, model.legend))
-            for name, (image, codes) in previews.items()
-        },
-        grid=figures.heat_map(model.training.tuning),
-        validation_table=figures.confusion_table(summary["validation"]["confusion"], names),
-        test_table=test and figures.confusion_table(test["confusion"], test["classes"]),
+    environment.filters["number"] = "{:,}".format
+    environment.globals |= {"text": text, "figures": figures, "ramps": pictures.RAMPS}
+    colors = {entry.code: entry.color for entry in summary.classes}
+    regions = np.array(insight.slice.classes) if insight and insight.slice else None
+    versions = {"svmap": summary.version, "Python": platform.python_version()}
+    versions |= {name: version(name) for name in _LIBRARIES} | {"GDAL": rasterio.__gdal_version__}
+    return environment.get_template("page.html").render(
+        **dict(summary),
+        insight=insight,
+        listed_maps=sorted(summary.maps.items(), key=lambda item: item[1].covered is not False)[
+            :30
+        ],
+        pictures={name: pictures.of_preview(own, colors) for name, own in previews.items()},
+        regions=None
+        if regions is None
+        else pictures.paletted(regions, dict(enumerate(colors.values()))),
+        grid=figures.heat_map(tuning),
+        config=config,
+        inputs=inputs,
+        versions=versions,
     )

@@ -12,5 +12,8 @@ from svmap.workflow.settings import Adopt
 def run(job: Job) -> None:
     file = Adopt.read(job.settings).file
     write_text(layout.TUNING_CSV, load_model(file).training.tuning.as_csv())
+    if layout.INSIGHT.exists():  # These describe a model that was trained here before.
+        layout.PIXELS.unlink(missing_ok=True)
+        layout.INSIGHT.unlink()
     with atomic(layout.MODEL) as partial:
         shutil.copyfile(file, partial)

@@ -1,25 +1,25 @@
 """Stage: refuse bad test labels, a bad saved model or a silent scheduler, before the long work."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from svmap.errors import InputError
 from svmap.files import write_text
 from svmap.imagery.recipe import Recipe
 from svmap.labels.legend import Legend
-from svmap.progress import Watch
 from svmap.workflow import layout
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Test
 from svmap.workflow.training_set import TrainingSet
 
+if TYPE_CHECKING:
+    from svmap.accuracy.reference import Reference
+
 
 def run(job: Job) -> None:
     # Most of this stage's time would go on imports, so each comes only when it is needed.
     settings = Test.read(job.settings)
-    if address := job.compute.scheduler:
-        from svmap.maps.schedule import connect
-
-        connect(address).close()
+    require_scheduler(job.compute.scheduler)
     if settings.model_file:
         from svmap.model.file import load_model
 
@@ -29,22 +29,39 @@ def run(job: Job) -> None:
         training = TrainingSet.load(layout.SAMPLES)
         known = training.facts.recipe, training.ranges, training.legend
     if settings.test:
-        count_test_pixels(settings, *known, job.watch)
+        open_test(settings, *known, regions=False).count(job.watch)
     write_text(layout.CHECKED, "")
 
 
-def count_test_pixels(
-    settings: Test, recipe: Recipe, ranges: np.ndarray, legend: Legend, watch: Watch
-) -> tuple[np.ndarray, list[str]]:
-    """By class, with notes."""
-    from svmap.workflow.testing import TestLabels
+def require_scheduler(address: str | None) -> None:
+    if address:
+        from svmap.maps.schedule import connect
 
-    labels = TestLabels.open(settings, recipe, ranges, legend)
-    counts = np.zeros(len(legend) + len(labels.unknown), np.int64)
-    for survey in labels.surveys:
-        for piece in survey.pieces(labels.positions, watch("Checking the test labels")):
-            counts += np.bincount(piece.classes, minlength=len(counts))
-    if not counts.any():
-        advice = "Give `test` labels of its own, on valid pixels."
-        raise InputError(" ".join(["No test pixel is left.", *labels.all_notes(), advice]))
-    return counts, labels.all_notes()
+        connect(address).close()
+
+
+def zero_is_class(settings: Test, legend: Legend | None) -> bool:
+    """In a mask. A saved model speaks for the `classes` that it was trained with."""
+    return settings.zero_is_class or bool(
+        settings.model_file and legend and not legend.classes[0].code
+    )
+
+
+def open_test(
+    settings: Test, recipe: Recipe, ranges: np.ndarray, legend: Legend, regions: bool
+) -> "Reference":
+    from svmap.accuracy.reference import Reference, Site
+    from svmap.imagery.sources import open_spec
+    from svmap.model.admission import admit
+
+    sites, notes = [], []
+    for name in dict.fromkeys(entry.scene for entry in settings.test):
+        spec = settings.scenes[name]
+        scene, scene_notes = admit(recipe, ranges, name, open_spec(spec), spec.allows_drift)
+        own = [entry for entry in settings.test if entry.scene == name]
+        avoided = [e for e in settings.training if settings.scenes[e.scene].shares_a_file(spec)]
+        sites.append(Site.open(scene, own, avoided, zero_is_class(settings, legend), regions))
+        notes += scene_notes
+    reference = Reference.match(sites, legend.knowing(settings.classes))
+    reference.notes[:0] = notes
+    return reference

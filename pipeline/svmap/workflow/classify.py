@@ -16,7 +16,7 @@ def run(job: Job) -> None:
         mapping.Job(
             name,
             order.scene,
-            layout.map_of(name),
+            layout.destination(name, order.layers),
             layout.preview_of(name) if order.preview else None,
             order.majority,
         )

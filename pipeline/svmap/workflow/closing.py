@@ -2,33 +2,35 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
-from svmap.errors import counted
+from svmap.errors import listing
+from svmap.report import text
+from svmap.report.content import Summary
 from svmap.workflow import layout
 
 _MOST_LINES = 12
 _START = Path.cwd()  # where the user is, before Snakemake moves to the output folder
 
 
-def closing_lines(summary: dict[str, Any], output: Path) -> list[str]:
-    validation, test, maps = summary["validation"], summary["test"], list(summary["maps"])
-    params = ", ".join(f"{name} = {value:g}" for name, value in summary["model"]["params"].items())
-    lines = _some([f"Note: {note}" for note in summary["notes"]])
+def closing_lines(summary: Summary, output: Path) -> list[str]:
+    validation, test, maps = summary.validation, summary.test, list(summary.maps)
+    lines = _some([f"Note: {note}" for note in summary.notes])
     lines += [""] * bool(lines)
-    lines.append(f"Model       {summary['model']['classifier']}, {params}")
+    if uncovered := [f"'{name}'" for name in maps if summary.maps[name].covered is False]:
+        lines.append(f"Warning     The validation does not cover {listing(uncovered, 5)}.")
+    lines.append(f"Model       {text.title_of(summary.model)}")
     lines.append(
-        f"Validation  {validation['accuracy']:.1%} "
-        f"({validation['folds']} folds, split by {validation['split']})"
+        f"Validation  {text.share(validation.overall)}, from {validation.folds} folds split by "
+        f"{validation.split}"
     )
     if test:
-        lines.append(f"Test        {test['accuracy']:.1%} on {counted(test['pixels'], 'pixel')}")
+        lines.append(f"Test        {text.share(test.overall)}, on {text.test_set(test)}")
     if len(maps) == 1:
         lines.append(f"Map         {_shown(output / layout.map_of(maps[0]))}")
     elif maps:
         lines.append(f"Maps        {len(maps):,} in {_shown(output / layout.MAPS)}")
     lines.append(f"Report      {_shown(output / layout.REPORT)}")
-    if failed := summary["failed"]:
+    if failed := summary.failed:
         lines += ["", *_some([f"No map for '{name}': {why}" for name, why in failed.items()])]
     return lines
 

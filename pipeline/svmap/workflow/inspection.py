@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from svmap.accuracy.design import with_defaults
 from svmap.config.schema import Config, LabelSpec
 from svmap.errors import Problems, counted, listing
 from svmap.imagery.area import pixel_metres
@@ -15,7 +16,9 @@ from svmap.labels.sources import open_labels
 from svmap.labels.survey import Survey
 from svmap.model.admission import admit
 from svmap.progress import Watch
-from svmap.workflow.check import count_test_pixels
+from svmap.report.text import aligned
+from svmap.workflow.check import open_test, require_scheduler, zero_is_class
+from svmap.workflow.folding import Folding
 from svmap.workflow.plan import Plan
 from svmap.workflow.sample import draw
 
@@ -50,15 +53,10 @@ class Inspection:
             for entry in (*config.training, *config.test):
                 with self.problems.noted():
                     self._open_labels(entry)
-        if address := config.compute.scheduler:
-            from svmap.maps.schedule import connect
-
-            with self.problems.noted():
-                connect(address).close()
+        with self.problems.noted():
+            require_scheduler(config.compute.scheduler)
 
     def _learn(self) -> None:
-        from svmap.workflow.tune import validation_set
-
         training = draw(self._plan.sample(), self._watch)
         self._recipe, self._ranges, self._legend = (
             training.facts.recipe,
@@ -72,7 +70,9 @@ class Inspection:
         }
         if len(held := training.held_out.classes):
             self._counts["Held out"] = np.bincount(held, minlength=len(training.legend)).tolist()
-        self.notes += training.facts.notes + validation_set(self._plan.tune(), training).notes
+        folding = Folding.of(self._plan.tune(), training)
+        self.notes += training.facts.notes + folding.notes
+        folding.require_searchable()
 
     def _load(self) -> None:
         from svmap.model.file import load_model
@@ -80,6 +80,8 @@ class Inspection:
         model = load_model(str(self._plan.config.model.file))
         self._recipe, self._ranges, self._legend = model.recipe, model.ranges, model.legend
         self._counts = {"Training pixels": model.training.pixels, "Regions": model.training.regions}
+        if self._plan.config.maps.layers:
+            model.require_evidence("a layer")
 
     def _open_scenes(self) -> None:
         config = self._plan.config
@@ -102,20 +104,18 @@ class Inspection:
         test = self._test_settings
         if test.test and self._recipe and self._legend and self._ranges is not None:
             with self.problems.noted():
-                counts, notes = count_test_pixels(
-                    test, self._recipe, self._ranges, self._legend, self._watch
-                )
-                self._counts["Test pixels"] = counts[: len(self._legend)].tolist()
-                self.notes += notes
+                labels = open_test(test, self._recipe, self._ranges, self._legend, regions=False)
+                self._counts["Test pixels"] = labels.count(self._watch)[
+                    : len(self._legend)
+                ].tolist()
+                self.notes += labels.all_notes()
 
     def _open_labels(self, entry: LabelSpec) -> None:
         if not (named := self._scenes.get(entry.scene)):
             scene = open_spec(self._plan.scenes[entry.scene])
             named = Named(entry.scene, scene.view(scene.bands.usual[:1]))
-        zero = self._test_settings.zero_is_class or bool(
-            self._legend and 0 in self._legend.positions
-        )
-        source = open_labels(entry, named.grid, zero, regions=False)
+        zero = zero_is_class(self._test_settings, self._legend)
+        source = open_labels(with_defaults(entry), named.grid, zero, regions=False)
         positions = dict.fromkeys(source.found.spellings, 0)
         next(Survey(named, [source]).pieces(positions, self._watch("Checking the labels")), None)
 
@@ -124,7 +124,7 @@ class Inspection:
             [name, *_describe(scene), "yes" if name in self._plan.maps else "no"]
             for name, scene in list(self._scenes.items())[:_MOST_ROWS]
         ]
-        yield from _table(
+        yield from aligned(
             ["Scene", "Columns × rows", "Pixel", "Extent", "Mapped"], rows, len(self._scenes)
         )
         if self._recipe and self._ranges is not None:
@@ -132,7 +132,7 @@ class Inspection:
             rows = [
                 [band, *(f"{value:.4g}" for value in found), _units(found)] for band, found in bands
             ]
-            yield from _table(
+            yield from aligned(
                 ["Band", "Low", "Median", "High", "Looks like"], rows, len(self._ranges)
             )
         if self._recipe:
@@ -146,7 +146,7 @@ class Inspection:
                 [c.name, str(c.code), *(f"{n[at]:,}" for n in self._counts.values())]
                 for at, c in classes
             ]
-            yield from _table(["Class", "Code", *self._counts], rows, len(rows))
+            yield from aligned(["Class", "Code", *self._counts], rows, len(rows))
         yield from (f"Note: {note}" for note in dict.fromkeys(self.notes))
 
 
@@ -166,14 +166,3 @@ def _units(found: np.ndarray) -> str:
     if high <= 255:
         return "8-bit numbers"
     return "reflectance × 10,000" if 50 < median < 6000 else "other units"
-
-
-def _table(header: list[str], rows: list[list[str]], total: int) -> Iterator[str]:
-    if rows:
-        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        for row in (header, *rows):
-            yield "  ".join(
-                cell.ljust(width) for cell, width in zip(row, widths, strict=True)
-            ).rstrip()
-        yield from [f"… and {total - len(rows):,} more"] * (total > len(rows))
-        yield ""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from svmap.config.classifier import ModelSettings
 from svmap.config.globs import Globs
 from svmap.config.scenes import SceneSpec
 from svmap.config.schema import Config, LabelSpec
@@ -13,7 +14,7 @@ from svmap.errors import InputError, suggestion
 from svmap.files import stamp
 from svmap.imagery import sources
 from svmap.labels.files import fingerprint_labels
-from svmap.workflow import layout, settings
+from svmap.workflow import layout, provenance, settings
 from svmap.workflow.settings import digest
 
 _PREVIEWS = 4
@@ -25,18 +26,27 @@ class Plan:
     def __init__(self, config: Config, files_must_exist: bool = True) -> None:
         self.config = config
         self.output = Path(config.output).resolve()
-        self._results = [(self.output / own).resolve() for own in layout.RESULTS]
+        self._results = {
+            (self.output / own).resolve() for own in (*layout.RESULTS, *config.maps.layers)
+        }
         self._entries = Globs(config.folder, self._is_result).expand(config.scenes)
         self.scenes = {
             name: spec for entry in self._entries.values() for name, spec in entry.items()
         }
         self.maps = self._maps()
         self._files_of = cache(lambda name: sources.survey_files(self.scenes[name]))
-        self._check_files(files_must_exist)
+        self._in_use = self._scenes_in_use()
+        self._refuse_to_overwrite()
+        if files_must_exist:
+            self._require_files()
 
     @property
     def trains(self) -> bool:
         return self.config.model.file is None
+
+    @property
+    def compares(self) -> bool:
+        return self.trains and self.config.validation.compare
 
     @property
     def adopts(self) -> bool:
@@ -51,16 +61,18 @@ class Plan:
         if self.trains:
             # Both ways to a model share one name, so that a switch between them shows.
             jobs |= {"sample": self.sample(), "tune": self.tune(), "model": self._train()}
+            jobs |= {"compare": self._compare()} if self.compares else {}
         elif config.model.file and self.adopts:
             file = config.model.file
             jobs["model"] = settings.Adopt(state=digest(stamp(Path(file))), file=file)
         previews, majority = self.maps[:_PREVIEWS], config.maps.majority
+        layers = tuple(sorted(set(config.maps.layers)))
         batches: dict[str, dict[str, settings.MapOrder]] = {}
         for name in self.maps:
             spec = self.scenes[name]
-            state = digest([spec.model_dump(), majority, self._files_of(name)])
+            state = digest([spec.model_dump(), majority, layers, self._files_of(name)])
             order = settings.MapOrder(
-                state=state, scene=spec, majority=majority, preview=name in previews
+                state=state, scene=spec, majority=majority, layers=layers, preview=name in previews
             )
             batches.setdefault(self._batch(name), {})[name] = order
         for batch, maps in batches.items():
@@ -73,7 +85,14 @@ class Plan:
             },
             majority=majority,
             maps=self.maps,
+            compared=self.compares,
+        )
+        jobs["report"] = settings.Report(
+            state=digest(),
             previews=previews,
+            explained=self.trains,
+            config=provenance.as_yaml(config),
+            inputs=provenance.inputs(config, self._all_files()),
         )
         return jobs
 
@@ -91,16 +110,19 @@ class Plan:
         config = self.config
         return settings.Tune(
             state=digest(),
-            C=config.model.C,
-            gamma=config.model.gamma,
+            model=config.model,
             scaling=config.features.scaling,
-            validation=config.validation.model_copy(update={"holdout": None}),
+            validation=config.validation.model_copy(update={"holdout": None, "compare": True}),
             seed=config.sampling.seed,
         )
 
+    def _compare(self) -> settings.Tune:
+        weighted = ModelSettings(class_weight=self.config.model.class_weight)
+        return self.tune().model_copy(update={"model": weighted})
+
     def _train(self) -> settings.Train:
         colors = {code: spec.color for code, spec in self.config.classes.items() if spec.color}
-        return settings.Train(state=digest(), scaling=self.config.features.scaling, colors=colors)
+        return settings.Train(state=digest(), colors=colors)
 
     def test(self) -> settings.Test:
         config = self.config
@@ -155,33 +177,50 @@ class Plan:
             advice = suggestion(name, self.scenes)
         raise InputError(f"{key}: there is no scene '{name}'. {advice}")
 
-    def _check_files(self, must_exist: bool) -> None:
-        config, named = self.config, {}
-        used = list(self.maps)
-        for purpose, entries in (("training", config.training), ("test", config.test)):
-            for number, entry in enumerate(entries, 1):
-                self._known(entry.scene, f"{purpose}[{number}].scene")
-                named[entry.labels] = f"{purpose}[{number}].labels"
-                used.append(entry.scene)
-        named |= {path: f"scenes.{name}" for name in used for path, *_ in self._files_of(name)[0]}
-        if config.model.file and self.adopts:
-            named[config.model.file] = "model.file"
-        for path, key in named.items():
-            if self._is_result(Path(path)):
+    def _labels(self) -> dict[str, LabelSpec]:
+        """By their key in the config."""
+        return {
+            f"{purpose}[{number}]": entry
+            for purpose in ("training", "test")
+            for number, entry in enumerate(getattr(self.config, purpose), 1)
+        }
+
+    def _scenes_in_use(self) -> list[str]:
+        for key, entry in self._labels().items():
+            self._known(entry.scene, f"{key}.scene")
+            if getattr(entry, "design", None) and entry.scene not in self.maps:
+                raise InputError(
+                    f"{key}.design: area estimates need the map of '{entry.scene}'. "
+                    "Add it to `maps.scenes`."
+                )
+        return list(
+            dict.fromkeys([*(entry.scene for entry in self._labels().values()), *self.maps])
+        )
+
+    def _named_files(self) -> dict[str, str]:
+        """Those that the config names outright, with their keys."""
+        named = {entry.labels: f"{key}.labels" for key, entry in self._labels().items()}
+        named |= {self.config.model.file: "model.file"} if self.config.model.file else {}
+        paths = {name: self.scenes[name].path for name in self._in_use}
+        return named | {file_behind(path): f"scenes.{n}" for n, path in paths.items() if path}
+
+    def _all_files(self) -> dict[str, str]:
+        deep = {path: f"scenes.{n}" for n in self._in_use for path, *_ in self._files_of(n)[0]}
+        return self._named_files() | deep
+
+    def _refuse_to_overwrite(self) -> None:
+        for path, key in self._all_files().items():
+            if self._is_result(Path(path)) and (key != "model.file" or self.adopts):
                 raise InputError(
                     f"{key}: {path} lies where this run writes its results, and could be "
                     "overwritten. Move it, or change `output`."
                 )
-        if not must_exist:
-            return
-        # A file deep in a scene may not be in use, and is looked for only if it is.
-        named = {path: key for path, key in named.items() if not key.startswith("scenes.")}
-        named |= {file_behind(own): f"scenes.{n}" for n in used if (own := self.scenes[n].path)}
-        if config.model.file:
-            named[config.model.file] = "model.file"
+
+    def _require_files(self) -> None:
+        """A file deep in a scene may not be in use, and is looked for only if it is."""
         missing = [
             f"{key}: {path} does not exist. Paths are relative to the config file."
-            for path, key in named.items()
+            for path, key in self._named_files().items()
             if not Path(path).exists()
         ]
         if missing:
@@ -189,4 +228,4 @@ class Plan:
 
     def _is_result(self, path: Path) -> bool:
         path = path.resolve()
-        return any(path.is_relative_to(own) for own in self._results)
+        return not self._results.isdisjoint((path, *path.parents))

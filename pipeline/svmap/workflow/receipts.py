@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from svmap.files import stamp, write_text
+from svmap.files import stamp
 from svmap.maps.styles import sidecar_paths
 from svmap.maps.summary import MapSummary
+from svmap.record import Record
 from svmap.workflow import layout
 from svmap.workflow.settings import MapOrder
 
 
-class Receipt(BaseModel):
+class Receipt(Record):
     made_from: str = ""
     summary: MapSummary | None = None
     error: str | None = None
@@ -22,12 +23,13 @@ def _path(scene: str) -> Path:
 
 
 def _made_from(scene: str, order: MapOrder) -> str:
-    return f"{order.state} {stamp(layout.MODEL)} {stamp(layout.map_of(scene))}"
+    files = layout.MODEL, *layout.destination(scene, order.layers).paths().values()
+    return f"{order.state} {[stamp(file) for file in files]}"
 
 
 def read(scene: str) -> Receipt:
     try:
-        return Receipt.model_validate_json(_path(scene).read_bytes())
+        return Receipt.read(_path(scene))
     except (FileNotFoundError, ValidationError):
         return Receipt()
 
@@ -37,7 +39,7 @@ def write(scene: str, order: MapOrder, outcome: MapSummary | Exception) -> None:
         receipt = Receipt(made_from=_made_from(scene, order), summary=outcome)
     else:
         receipt = Receipt(error=str(outcome))
-    write_text(_path(scene), receipt.model_dump_json())
+    receipt.write(_path(scene))
 
 
 def forget(scene: str) -> None:

@@ -1,19 +1,32 @@
-"""Stage: write report.html."""
+"""Stage: write report.html, and its tables as CSV."""
 
 import numpy as np
 
-from svmap.files import read_json, write_text
+from svmap.files import write_text
 from svmap.model.file import load_model
+from svmap.report import tables
+from svmap.report.content import Insight, Summary
 from svmap.report.page import render
 from svmap.workflow import layout
 from svmap.workflow.job import Job
-from svmap.workflow.settings import Assess
+from svmap.workflow.settings import Report
 
 
 def run(job: Job) -> None:
-    summary, previews = read_json(layout.SUMMARY), {}
-    for name in Assess.read(job.settings).previews:
-        if name in summary["maps"]:
+    settings, summary = Report.read(job.settings), Summary.read(layout.SUMMARY)
+    model, previews = load_model(layout.MODEL), {}
+    insight = Insight.read(layout.INSIGHT) if settings.explained else None
+    for name in settings.previews:
+        if name in summary.maps:
             with np.load(layout.preview_of(name)) as arrays:
-                previews[name] = arrays["image"], arrays["codes"]
-    write_text(layout.REPORT, render(summary, load_model(layout.MODEL), previews))
+                previews[name] = dict(arrays)
+    page = render(
+        summary, model.training.tuning, insight, previews, settings.config, settings.inputs
+    )
+    found = tables.of_run(summary, model, insight)
+    for name, path in layout.TABLES.items():
+        if name in found:
+            write_text(path, tables.as_csv(found[name]))
+        else:
+            path.unlink(missing_ok=True)
+    write_text(layout.REPORT, page)

@@ -10,8 +10,10 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from svmap.config.reader import load_config
+from svmap.config.schema import LAYERS
 from svmap.errors import InputError, exit_on_mistake
-from svmap.files import PARTIAL, read_json, write_text
+from svmap.files import PARTIAL, write_text
+from svmap.report.content import Summary
 from svmap.workflow import layout, receipts, settings
 from svmap.workflow.closing import closing_lines, failure_lines
 from svmap.workflow.plan import Plan
@@ -59,9 +61,9 @@ class Run:
         """Sum up a run that reached the report. False if a scene has no map."""
         if not any(job.rule.name == "report" for job in self._workflow.dag.jobs):
             return True
-        summary = read_json(self.plan.output / layout.SUMMARY)
+        summary = Summary.read(self.plan.output / layout.SUMMARY)
         self._last_words = closing_lines(summary, self.plan.output)
-        return not summary["failed"]
+        return not summary.failed
 
     def _sum_up(self) -> None:
         """At exit, so that these lines come after Snakemake's."""
@@ -103,12 +105,10 @@ class Run:
         """Of a run that was killed. Stages write atomically, so no output is incomplete."""
         for folder in (".snakemake/locks", ".snakemake/incomplete", layout.ERRORS):
             shutil.rmtree(folder, ignore_errors=True)
-        for partial in (
-            *Path().glob(PARTIAL),
-            *layout.MAPS.glob(PARTIAL),
-            *layout.WORK.rglob(PARTIAL),
-        ):
-            partial.unlink()
+        folders = {Path(), layout.MAPS, *map(Path, LAYERS), layout.TABLES["areas"].parent}
+        for found in (*(folder.glob(PARTIAL) for folder in folders), layout.WORK.rglob(PARTIAL)):
+            for partial in list(found):
+                partial.unlink()
 
     def _write_settings(self) -> None:
         """A settings file is its rule's input, and is touched only when its text changes.

@@ -11,7 +11,7 @@ from svmap.imagery.area import pixel_metres
 from svmap.imagery.features import band_values, compute
 from svmap.imagery.recipe import Feature, Recipe
 from svmap.imagery.regrid import on_grid
-from svmap.imagery.scene import Scene
+from svmap.imagery.scene import Patch, Scene
 from svmap.imagery.sources import open_spec
 from svmap.labels.groups import hold_out
 from svmap.labels.legend import Class, Legend
@@ -73,7 +73,7 @@ def draw(settings: Sample, watch: Watch, recipe: Recipe | None = None) -> Traini
         held = hold_out(samples, share, seed)
         notes += _holdout_notes(samples, held, legend)
     training = samples[~held].first(allow(reservoir.counts))
-    ranges, drift_notes = _ranges(settings, recipe, surveys, training)
+    ranges, probe, drift_notes = _look_around(settings, recipe, surveys, training)
     refined = refine(recipe, training)
     if any(
         refined.recipe.bind(s.scene.name, scenes[s.scene.name]).grid != s.scene.grid
@@ -93,6 +93,7 @@ def draw(settings: Sample, watch: Watch, recipe: Recipe | None = None) -> Traini
         samples=refined.apply(training),
         held_out=refined.apply(samples[held]),
         ranges=ranges[refined.bands],
+        probe=refined.select(probe),
     )
 
 
@@ -105,7 +106,7 @@ def _offer(
     def fetch(chosen: np.ndarray) -> Samples:
         at = piece.at[chosen]
         return Samples(
-            features=np.array(list(compute(recipe, piece.patch, at)), np.float64).T,
+            features=_features(recipe, piece.patch, at),
             bands=band_values(piece.patch, at).T.astype(np.float64),
             classes=piece.classes[chosen].astype(np.int64),
             regions=piece.regions[chosen],
@@ -155,17 +156,25 @@ def _holdout_notes(samples: Samples, held: np.ndarray, legend: Legend) -> list[s
     return []
 
 
-def _ranges(
+def _look_around(
     settings: Sample, recipe: Recipe, surveys: list[Survey], training: Samples
-) -> tuple[np.ndarray, list[str]]:
-    """The values that training has seen. Further scenes must be in the first one's units."""
-    seen, notes = list[np.ndarray](), []
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The ranges of the training scenes' bands, the features of some of their pixels, and notes.
+
+    Further scenes must be in the first one's units.
+    """
+    seen, features, notes = list[np.ndarray](), list[np.ndarray](), []
     for number, scene in enumerate(survey.scene for survey in surveys):
         if seen:
             allowed = settings.scenes[scene.name].allows_drift
             notes += drift.check(scene, drift.ranges(seen[0]), recipe.bands, allowed)
-        values = np.hstack(
-            [drift.probe(scene.view, 8), training.bands[training.scenes == number].T]
-        )
-        seen += [values] if values.size else []
-    return drift.ranges(np.hstack(seen)), notes
+        values = [training.bands[training.scenes == number].T]
+        for patch, at in drift.patches(scene, 16):
+            values.append(band_values(patch, at))
+            features.append(_features(recipe, patch, at[:: 1 + 2 * len(surveys)]))
+        seen += [found] if (found := np.hstack(values)).size else []
+    return drift.ranges(np.hstack(seen)), np.vstack(features), notes
+
+
+def _features(recipe: Recipe, patch: Patch, at: np.ndarray) -> np.ndarray:
+    return np.array(list(compute(recipe, patch, at)), np.float64).T

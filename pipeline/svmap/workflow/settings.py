@@ -2,31 +2,27 @@
 
 import hashlib
 import json
-from pathlib import Path
-from typing import Any, Self
-
-from pydantic import BaseModel
+from typing import Any
 
 from svmap import __version__
+from svmap.config.classifier import ModelSettings
 from svmap.config.scenes import SceneSpec
 from svmap.config.schema import (
     ClassSpec,
     FeatureSettings,
     LabelSpec,
     SamplingSettings,
+    TestSpec,
     ValidationSettings,
 )
+from svmap.record import Record
 
 
-class Settings(BaseModel):
+class Settings(Record):
     state: str  # `digest` of the input files, which Snakemake cannot see whole
 
     def text(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_defaults=True, indent=1)
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        return cls.model_validate_json(path.read_bytes())
 
 
 def digest(value: Any = None) -> str:
@@ -51,15 +47,15 @@ class Sample(Labelling):
 
 
 class Tune(Settings):
-    C: tuple[float, ...] | None
-    gamma: tuple[float, ...] | None
+    """Also those of `compare`, which are told nothing of the model but its class weights."""
+
+    model: ModelSettings
     scaling: str
     validation: ValidationSettings
     seed: int
 
 
 class Train(Settings):
-    scaling: str
     colors: dict[int, str]
 
 
@@ -70,13 +66,14 @@ class Adopt(Settings):
 class Test(Labelling):
     """Also names the scenes and labels of training, whose pixels the test must not use."""
 
-    test: tuple[LabelSpec, ...]
+    test: tuple[TestSpec, ...]
     model_file: str | None
 
 
 class MapOrder(Settings):
     scene: SceneSpec
     majority: int | None
+    layers: tuple[str, ...]
     preview: bool
 
 
@@ -89,4 +86,11 @@ class Assess(Settings):
     held_out_of: dict[str, SceneSpec]  # the training scenes, if there is a holdout
     majority: int | None
     maps: list[str]
+    compared: bool
+
+
+class Report(Settings):
     previews: list[str]
+    explained: bool
+    config: str  # as YAML, with paths from the config's folder
+    inputs: list[tuple[str, int, str]]  # path, bytes and date

@@ -5,33 +5,53 @@ from dataclasses import replace
 import numpy as np
 
 from svmap.files import write_text
-from svmap.labels.legend import Legend, default_color
-from svmap.learn.fit import fit_svm
+from svmap.labels.legend import Legend, default_colors
+from svmap.learn.fit import fit, repeatable
+from svmap.learn.method import Method
+from svmap.model.evidence import ONE, Evidence
 from svmap.model.file import save_model
 from svmap.model.model import Model
-from svmap.model.record import Training, Tuning
+from svmap.model.record import Training
 from svmap.workflow import layout
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Train
 from svmap.workflow.training_set import TrainingSet
+from svmap.workflow.tuned import Tuned
 
 
 def run(job: Job) -> None:
-    settings, training = Train.read(job.settings), TrainingSet.load(layout.SAMPLES)
-    tuning = Tuning.model_validate_json(layout.TUNING.read_bytes())
-    samples, (scaling, features) = training.samples, training.scaled(settings.scaling)
-    legend = Legend(
-        replace(entry, color=settings.colors.get(entry.code) or entry.color or default_color(at))
-        for at, entry in enumerate(training.legend.classes)
+    training, tuned = TrainingSet.load(layout.SAMPLES), Tuned.read(layout.TUNING)
+    legend = _colored(training.legend, Train.read(job.settings).colors)
+    labels, (scaling, samples) = training.samples.classes, training.scaled(tuned.scaling)
+    method = Method(**dict(tuned.tuning.kind), names=[entry.name for entry in legend.classes])
+    with repeatable():
+        classifier, converged = fit(method, tuned.tuning.params, samples, labels, job.threads)
+        evidence = Evidence(samples, labels, np.array(tuned.odds), tuned.reach)
+        novel = evidence.novelty(scaling(training.probe.T, len(training.probe))) > ONE
+    stuck = ["The final fit stopped before it converged."] * (not converged)
+    model = Model(
+        recipe=training.facts.recipe,
+        scaling=scaling,
+        ranges=training.ranges,
+        legend=legend,
+        classifier=classifier,
+        training=Training(
+            pixels=np.bincount(labels).tolist(),
+            regions=training.regions(),
+            tuning=tuned.tuning,
+            notes=training.facts.notes + stuck,
+        ),
+        evidence=replace(evidence, novel_fraction=round(float(novel.mean()), 4)),
     )
-    record = Training(
-        pixels=np.bincount(samples.classes).tolist(),
-        regions=training.regions(),
-        tuning=tuning,
-        notes=training.facts.notes,
-    )
-    svm = fit_svm(features, samples.classes, **tuning.params)
-    write_text(layout.TUNING_CSV, tuning.as_csv())
-    save_model(
-        Model(training.facts.recipe, scaling, training.ranges, legend, svm, record), layout.MODEL
+    write_text(layout.TUNING_CSV, tuned.tuning.as_csv())
+    save_model(model, layout.MODEL)
+
+
+def _colored(legend: Legend, configured: dict[int, str]) -> Legend:
+    given = [configured.get(entry.code) or entry.color for entry in legend.classes]
+    names = [entry.name for entry, color in zip(legend.classes, given, strict=True) if not color]
+    spare = iter(default_colors(names, given))
+    return Legend(
+        replace(entry, color=color or next(spare))
+        for entry, color in zip(legend.classes, given, strict=True)
     )

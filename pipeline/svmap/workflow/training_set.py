@@ -12,7 +12,7 @@ from svmap.imagery.features import Scaling
 from svmap.imagery.recipe import Recipe
 from svmap.labels.legend import Class, Legend
 from svmap.labels.sampling import Samples
-from svmap.model.record import Record
+from svmap.record import Record
 
 
 class Facts(Record):
@@ -28,6 +28,7 @@ class TrainingSet:
     samples: Samples
     held_out: Samples
     ranges: np.ndarray  # `drift.ranges` of the training scenes
+    probe: np.ndarray  # (n, features), unscaled: pixels from all over those scenes
 
     @cached_property
     def legend(self) -> Legend:
@@ -46,7 +47,13 @@ class TrainingSet:
         arrays = {f"samples.{name}": array for name, array in vars(self.samples).items()}
         arrays |= {f"held_out.{name}": array for name, array in vars(self.held_out).items()}
         with atomic(path) as partial, partial.open("wb") as file:
-            np.savez(file, facts=self.facts.model_dump_json(), ranges=self.ranges, **arrays)
+            np.savez(
+                file,
+                facts=self.facts.model_dump_json(),
+                ranges=self.ranges,
+                probe=self.probe,
+                **arrays,
+            )
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -56,5 +63,9 @@ class TrainingSet:
                 for part in ("samples.", "held_out.")
             )
             return cls(
-                Facts.model_validate_json(str(arrays["facts"])), samples, held_out, arrays["ranges"]
+                Facts.model_validate_json(str(arrays["facts"])),
+                samples,
+                held_out,
+                arrays["ranges"],
+                arrays["probe"],
             )

@@ -1,94 +1,81 @@
-"""Stage: cross-validate the grid of C and gamma, and choose a cell."""
-
-from typing import NamedTuple
+"""Stage: cross-validate the grid, choose a cell, and learn from its held-out results."""
 
 import numpy as np
 
-from svmap.accuracy.confusion import confusion
-from svmap.errors import InputError, listing
-from svmap.files import write_text
-from svmap.labels.groups import fold_groups
-from svmap.labels.sampling import lowest, quotas
-from svmap.learn.crossval import MAX_SAMPLES, CrossValidation
-from svmap.learn.folds import as_splits, assign_folds
-from svmap.learn.search import best_cell, search
-from svmap.model.record import GridCell, Tuning, Validation
+from svmap.errors import describe, listing
+from svmap.learn.calibrate import fit_odds, fit_reach
+from svmap.learn.search import Cell, Search, best_cell
+from svmap.model.record import GridCell, Kind, Tuning, Validation
 from svmap.workflow import layout
+from svmap.workflow.folding import Folding
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Tune
 from svmap.workflow.training_set import TrainingSet
-
-
-class ValidationSet(NamedTuple):
-    rows: np.ndarray  # of the training samples
-    groups: np.ndarray
-    notes: list[str]
-
-
-def validation_set(settings: Tune, training: TrainingSet) -> ValidationSet:
-    samples, rows, notes = training.samples, np.arange(len(training.samples)), []
-    if len(samples) > MAX_SAMPLES:
-        if not all(axis and len(set(axis)) == 1 for axis in (settings.C, settings.gamma)):
-            raise InputError(
-                f"A search takes at most {MAX_SAMPLES:,} pixels, and the sample has "
-                f"{len(samples):,}. Lower `sampling.total`, or give `model.C` and `model.gamma` "
-                "one value each."
-            )
-        notes.append(f"Validation used {MAX_SAMPLES:,} of the {len(samples):,} training pixels.")
-        shares = quotas(np.bincount(samples.classes), MAX_SAMPLES)
-        rows = lowest(samples.classes, samples.priorities, shares)
-    groups, group_notes = fold_groups(samples[rows], settings.validation, training.legend)
-    if len(np.unique(groups)) == 1:
-        raise InputError("All training pixels fall in one block. Lower `validation.block_size`.")
-    return ValidationSet(rows, groups, group_notes + notes)
+from svmap.workflow.tuned import Tuned
 
 
 def run(job: Job) -> None:
-    settings, training = Tune.read(job.settings), TrainingSet.load(layout.SAMPLES)
-    rows, groups, notes = validation_set(settings, training)
-    samples, features = training.samples[rows], training.scaled(settings.scaling)[1][rows]
+    settings = Tune.read(job.settings)
+    folding, validation = (
+        Folding.of(settings, TrainingSet.load(layout.SAMPLES)),
+        settings.validation,
+    )
+    folding.require_searchable()
+    method, data = folding.method, folding.folded()
+    search = Search(method, data, job.threads, validation.metric, watch=job.watch)
+    cells = search.run(settings.model.axes())
+    best = best_cell(cells)
+    leads = (
+        best if len(cells) == 1 and not search.left_out else search.alone(best.params)
+    ).trial.leads
+    assert leads is not None
+    notes = [*folding.notes, *_notes(search, cells, settings)]
+    found = folding.agreement(data, best.trial.predicted)
+    del search  # Its matrices are large.
 
-    def folded(groups: np.ndarray) -> CrossValidation:
-        folds = assign_folds(samples.classes, groups, settings.validation.folds, settings.seed)
-        return CrossValidation(features, samples.classes, as_splits(folds), job.threads)
+    shuffled = found.accuracy
+    if validation.split != "pixels":
+        again = Search(method, folding.folded(shuffled=True), job.threads, watch=job.watch)
+        shuffled = again.alone(best.params).score
+    tuning = Tuning(
+        kind=Kind(
+            classifier=settings.model.classifier,
+            kernel=settings.model.kernel if method.is_svm else None,
+            multiclass=settings.model.multiclass if method.is_svm else None,
+            class_weight=method.class_weight,
+        ),
+        params=best.params,
+        grid=[GridCell(params=c.params, score=c.score, converged=c.trial.converged) for c in cells],
+        validation=Validation(
+            **dict(found),
+            split=validation.split,
+            folds=len(data.splits),
+            pixel_split_accuracy=shuffled,
+            metric=validation.metric,
+            score=best.score,
+        ),
+        notes=notes,
+    )
+    rivals = np.where(np.arange(data.n_classes) == data.truth[:, None], np.nan, leads)
+    Tuned(
+        tuning=tuning,
+        scaling=settings.scaling,
+        odds=fit_odds(leads, data.truth).tolist(),
+        reach=fit_reach(data, job.threads),
+        rows=folding.rows[data.tested].tolist(),
+        predicted=best.trial.predicted.tolist(),
+        leads=np.nan_to_num(np.fmin.reduce(rivals, axis=1)).tolist(),
+    ).write(layout.TUNING)
 
-    validation = folded(groups)
-    cells = search(validation, settings.C, settings.gamma, watch=job.watch)
-    best, truth, folds = best_cell(cells), validation.truth, len(validation.starts) - 1
-    del validation  # Its matrices are large.
-    shuffled = best
-    if settings.validation.split != "pixels":
-        (shuffled,) = search(
-            folded(np.arange(len(samples))), [best.C], [best.gamma], watch=job.watch
-        )
 
+def _notes(search: Search, cells: list[Cell], settings: Tune) -> list[str]:
+    notes, folds = [search.note()] if search.left_out else [], len(search.data.splits)
     if folds < settings.validation.folds:
         notes.append(
             f"The labels have too few {settings.validation.split} for more than {folds} folds."
         )
-    if stuck := [
-        f"C = {cell.C:g} with gamma = {cell.gamma:g}" for cell in cells if not cell.converged
-    ]:
+    if stuck := [f"({describe(c.params) or 'all'})" for c in cells if not c.trial.converged]:
         notes.append(
             f"The solver did not converge at {listing(stuck, 4)}, so the score there is rough."
         )
-    tuning = Tuning(
-        params={"C": best.C, "gamma": best.gamma},
-        grid=[
-            GridCell(
-                params={"C": cell.C, "gamma": cell.gamma},
-                score=cell.score,
-                converged=cell.converged,
-            )
-            for cell in cells
-        ],
-        validation=Validation(
-            split=settings.validation.split,
-            folds=folds,
-            accuracy=best.score,
-            pixel_split_accuracy=shuffled.score,
-            confusion=confusion(best.predicted, truth, len(training.legend)).tolist(),
-        ),
-        notes=notes,
-    )
-    write_text(layout.TUNING, tuning.model_dump_json())
+    return notes

@@ -1,0 +1,69 @@
+"""A class map from any program."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+
+from svmap.accuracy.census import VALUES, Census, take_census
+from svmap.accuracy.figures import Areas
+from svmap.config.scenes import SceneSpec
+from svmap.config.schema import MAX_CLASSES, MAX_CODE
+from svmap.errors import InputError, counted
+from svmap.imagery.gdal import category_names, dataset_at, opened
+from svmap.imagery.scene import Named, Patch
+from svmap.imagery.sources import open_spec
+from svmap.labels.keys import tidy
+from svmap.labels.legend import Class, Legend
+
+NO_DATA = VALUES - 1
+
+
+class ClassMap:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with opened(dataset_at(str(path))) as dataset:
+            self._names, scaled = category_names(dataset), dataset.scales[:1] not in ((), (1,))
+        scene = open_spec(SceneSpec(path=str(path)))
+        if len(scene.bands.names) != 1 or scaled:
+            found = "scaled values" if scaled else counted(len(scene.bands.names), "band")
+            raise InputError(f"{path} has {found}. A map has one band, of class codes.")
+        self.scene = Named(path.stem, scene.view([0]))
+
+    def codes(self, patch: Patch) -> np.ndarray:
+        """(row, column) uint16, with NO_DATA."""
+        values, valid = patch.values[0], patch.valid
+        if values.dtype != np.uint8:
+            found = values[valid]
+            if len(bad := found[(found < 0) | (found > MAX_CODE) | (found != found.round())]):
+                raise InputError(
+                    f"{self.path} holds {bad[0]:g}, and class codes are whole numbers from 0 to "
+                    f"{MAX_CODE}. If it means no data, set that in the file: gdal_edit -a_nodata."
+                )
+        return np.where(valid, values, np.uint16(NO_DATA)).astype(np.uint16, copy=False)
+
+    def tiles(self) -> Iterator[tuple[Window, np.ndarray]]:
+        return ((window, self.codes(self.scene.read(window))) for window in self.scene.tiles())
+
+    @cached_property
+    def census(self) -> Census:
+        return take_census(self.scene.grid, self.tiles())
+
+    @cached_property
+    def legend(self) -> Legend:
+        """The classes that have pixels or names."""
+        found = np.flatnonzero(self.census.pixels[:NO_DATA]).tolist()
+        if not 1 <= len(found) <= MAX_CLASSES:
+            raise InputError(
+                f"{self.path} has {len(found):,} different values, and a map has 1 to "
+                f"{MAX_CLASSES}. Check that it is the right file."
+            )
+        codes = {*found, *(self._names if len(self._names) <= MAX_CLASSES else ())}
+        return Legend(Class(k, tidy(self._names.get(k, "")) or f"class {k}") for k in codes)
+
+    @property
+    def areas(self) -> Areas:
+        sizes = self.census.sizes[[entry.code for entry in self.legend.classes]]
+        return Areas(unit=self.census.unit, mapped=sizes.tolist())

@@ -1,0 +1,119 @@
+"""Drawing a stratified random sample of points from a map, and reading its strata back."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+import numpy as np
+
+from svmap.accuracy.census import VALUES
+from svmap.accuracy.classmap import ClassMap
+from svmap.accuracy.figures import Z
+from svmap.config.schema import LabelSpec
+from svmap.errors import InputError
+from svmap.imagery.area import pixel_hectares
+from svmap.imagery.grid import Grid
+from svmap.labels.geopackage import write_points
+from svmap.labels.keys import Key, key_of
+from svmap.labels.paint import Source
+from svmap.labels.sampling import lowest
+from svmap.labels.sources import open_labels
+from svmap.labels.survey import Piece
+from svmap.labels.table import fields_of, is_table, read_table
+
+# At most ten letters each, so that they survive a shapefile.
+CLASS, STRATUM, SIZE = "class", "stratum", "strat_size"
+MAX_POINTS = 100_000
+_ASSUMED_ACCURACY = 0.75
+_Spec = TypeVar("_Spec", bound=LabelSpec)
+
+
+def allocate(class_map: ClassMap, error: float, least: int) -> np.ndarray:
+    """Points for each class: in proportion to area, enough for the overall accuracy to ± `error`.
+
+    That is Cochran's formula. A rare class gets more, so that its own accuracy can be told.
+    """
+    sizes = np.array(class_map.areas.mapped)
+    total = _ASSUMED_ACCURACY * (1 - _ASSUMED_ACCURACY) * (Z / error) ** 2
+    pixels = class_map.census.pixels[[entry.code for entry in class_map.legend.classes]]
+    counts = np.minimum(np.maximum(np.ceil(total * sizes / sizes.sum()), least), pixels)
+    if counts.sum() > MAX_POINTS:
+        raise InputError(
+            f"That would take {counts.sum():,.0f} points, and the limit is {MAX_POINTS:,}. "
+            "Raise --error, or lower --per-class."
+        )
+    return counts.astype(np.int64)
+
+
+def write_sample(class_map: ClassMap, counts: np.ndarray, seed: int, path: Path) -> None:
+    """A pixel's chance follows its ground area. The points are written in random order."""
+    rng, grid, census = np.random.default_rng(seed), class_map.scene.grid, class_map.census
+    codes = [entry.code for entry in class_map.legend.classes]
+    wanted, cutoffs = np.zeros(VALUES, np.int64), np.zeros(VALUES)
+    wanted[codes] = counts
+    # Each class's sample is its pixels of lowest random / area. Those over the cutoff cannot be.
+    enough = counts + 8 * np.sqrt(counts) + 30
+    cutoffs[codes] = np.where(enough < census.pixels[codes] / 2, enough, math.inf)
+    cutoffs[codes] /= np.maximum(census.sizes[codes], 1e-30)
+    found = []
+    for window, tile in class_map.tiles():
+        areas = pixel_hectares(grid, window)
+        keys = rng.random(tile.shape) / np.maximum(1.0 if areas is None else areas, 1e-30)
+        at = np.nonzero(keys < cutoffs[tile])
+        found.append((tile[at], keys[at], at[0] + window.row_off, at[1] + window.col_off))
+    strata, keys, rows, columns = map(np.concatenate, zip(*found, strict=True))
+    chosen = rng.permutation(lowest(strata, keys, wanted))
+    fields = {
+        "id": np.arange(1, len(chosen) + 1),
+        CLASS: np.full(len(chosen), None, object),
+        STRATUM: strata[chosen].astype(np.int64),
+        SIZE: census.sizes[strata[chosen]].astype(np.float64),
+    }
+    write_points(path, *grid.to_world(columns[chosen] + 0.5, rows[chosen] + 0.5), grid.crs, fields)
+
+
+def is_drawn(spec: LabelSpec) -> bool:
+    return is_table(spec.labels) and {STRATUM, SIZE} <= {name.lower() for name in fields_of(spec)}
+
+
+def with_defaults(spec: _Spec) -> _Spec:
+    """Drawn points need neither `field` nor `design`."""
+    update = {"field": spec.field or CLASS, "design": "stratified"}
+    return spec.model_copy(update=update) if is_drawn(spec) else spec
+
+
+@dataclass(frozen=True)
+class DrawnStrata:
+    """The strata that points were drawn in, which hold even when the map has changed since."""
+
+    source: Source
+    positions: Mapping[Key, int]
+    sizes: np.ndarray
+
+    @classmethod
+    def read(cls, spec: LabelSpec, grid: Grid) -> Self:
+        by_stratum, by_size = (
+            spec.model_copy(update={"field": name, "ignore": ()}) for name in (STRATUM, SIZE)
+        )
+        columns = (map(key_of, read_table(own, None).values) for own in (by_stratum, by_size))
+        pairs = set(zip(*columns, strict=True))
+        try:
+            sizes = {stratum: float(str(size)) for stratum, size in pairs if stratum is not None}
+        except ValueError:
+            sizes = {}
+        if len(sizes) < len(pairs) or not all(0 < size < math.inf for size in sizes.values()):
+            raise InputError(
+                f"In {spec.labels}, each point needs a `{STRATUM}`, and each stratum one `{SIZE}`, "
+                "as `svmap draw-points` wrote them. Delete any points that were added by hand."
+            )
+        positions = {stratum: at for at, stratum in enumerate(sorted(sizes, key=str))}
+        source = open_labels(by_stratum, grid, zero_is_class=True)
+        return cls(source, positions, np.array([sizes[stratum] for stratum in positions]))
+
+    def under(self, piece: Piece) -> np.ndarray:
+        """Negative where points of two strata share a pixel."""
+        paint = self.source.paint(piece.window, self.positions)
+        assert paint is not None
+        return paint.classes.ravel()[piece.at]

@@ -1,0 +1,78 @@
+"""A model in LIBSVM's text formats, for `svm-predict`, `svm-scale` and `svm-train`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from svmap.errors import InputError
+from svmap.files import write_text
+from svmap.labels.keys import tidy
+from svmap.model.model import Model
+from svmap.predict.expansion import pairs
+from svmap.predict.scores import Scores
+from svmap.predict.svm import SVM, Kernel
+
+
+def export(model: Model, folder: Path) -> list[Path]:
+    """Returns the files that it wrote."""
+    files = {
+        "svmap.model": model_lines(model),
+        "svmap.range": _range_lines(model),
+        "svmap.features": (f"{k} {tidy(name)}" for k, name in enumerate(model.recipe.names, 1)),
+    }
+    if evidence := model.evidence:
+        files["svmap.samples"] = map(_row, model.codes[evidence.labels, None], evidence.samples)
+    for name, lines in files.items():
+        write_text(folder / name, "".join(f"{line}\n" for line in lines))
+    return [folder / name for name in files]
+
+
+def model_lines(model: Model) -> Iterator[str]:
+    svm = _one_vs_one(model.classifier)
+    kernel, by_nu = svm.kernel, model.training.tuning.kind.classifier == "nu-svm"
+    yield f"svm_type {'nu_svc' if by_nu else 'c_svc'}"
+    yield f"kernel_type {kernel.name}"
+    yield from [f"degree {kernel.degree}"] * (kernel.name == "polynomial")
+    yield from [f"gamma {kernel.gamma}"] * (kernel.name != "linear")
+    yield from [f"coef0 {kernel.coef0}"] * (kernel.name in ("polynomial", "sigmoid"))
+    yield f"nr_class {svm.n_classes}"
+    yield f"total_sv {len(svm.vectors)}"
+    for title, values in (("rho", -svm.intercepts), ("label", model.codes), ("nr_sv", svm.counts)):
+        yield f"{title} {_words(values.tolist())}"
+    yield "SV"
+    yield from map(_row, svm.weights.T, svm.vectors)
+
+
+def _one_vs_one(classifier: SVM | Scores) -> SVM:
+    """LIBSVM only votes. The best score wins every duel that is the difference of two scores."""
+    if isinstance(classifier, SVM) and classifier.by_vote:
+        return classifier
+    classes = classifier.n_classes
+    if isinstance(classifier, SVM):
+        kernel, vectors, weights = classifier.kernel, classifier.vectors, classifier.weights
+    elif classifier.whitening is None:
+        kernel, vectors, weights = Kernel("linear"), classifier.coefficients, np.eye(classes)
+    else:
+        raise InputError("LIBSVM's format has no place for a maximum-likelihood classifier.")
+    owners, used = weights.nonzero()
+    signs = np.where(np.arange(classes - 1)[:, None] < owners, -1.0, 1.0)
+    first, second = classifier.intercepts[pairs(classes).T]
+    counts = np.bincount(owners, minlength=classes)
+    return SVM(kernel, vectors[used], counts, signs * weights[owners, used], first - second)
+
+
+def _range_lines(model: Model) -> Iterator[str]:
+    yield from ("x", "-1 1")
+    for k, (centre, spread) in enumerate(
+        zip(model.scaling.centre, model.scaling.spread, strict=True), 1
+    ):
+        yield _words([k, centre - spread, centre + spread])
+
+
+def _row(first: np.ndarray, features: np.ndarray) -> str:
+    return _words([*first.tolist(), *(f"{k}:{v}" for k, v in enumerate(features.tolist(), 1))])
+
+
+def _words(values: Iterable[object]) -> str:
+    return " ".join(map(str, values))

@@ -1,0 +1,124 @@
+"""The report's tables as CSV files, with every row and every digit."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from svmap.accuracy.figures import Agreement, Areas, Assessment, Figure
+from svmap.predict.svm import SVM
+from svmap.report.content import Insight, Summary, Suspect
+
+if TYPE_CHECKING:
+    from svmap.model.model import Model
+
+Table = list[Sequence[Any]]  # a header, and rows
+
+
+def as_csv(table: Table) -> str:
+    """With a byte-order mark for Excel, and an apostrophe before text that it would run."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [
+            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+            for cell in row
+        ]
+        for row in table
+    )
+    return "\ufeff" + text.getvalue()
+
+
+def of_assessment(found: Assessment) -> dict[str, Table]:
+    return {
+        "accuracy": _accuracy({"test": found}, found.classes),
+        "confusion_test": _confusion(found, found.classes),
+        "areas": _areas(found.areas, found.classes),
+    }
+
+
+def of_run(summary: Summary, model: "Model", insight: Insight | None) -> dict[str, Table]:
+    names, test = [entry.name for entry in summary.classes], summary.test
+    sets: dict[str, Agreement] = {"validation": summary.validation}
+    areas = {scene: found.areas for scene, found in summary.maps.items()}
+    tables = {"confusion_validation": _confusion(summary.validation, names)}
+    if test:
+        sets, areas = {"test": test, **sets}, areas | test.areas
+        tables["confusion_test"] = _confusion(test, test.classes)
+    tables["accuracy"] = _accuracy(sets, test.classes if test else names)
+    tables["areas"] = _areas(areas, test.classes if test else names)
+    if rivals := summary.comparison:
+        chosen = summary.validation
+        tables["comparison"] = [
+            ["classifier", "accuracy", "low", "high", "score"],
+            ["chosen model", *_figure(chosen.overall), chosen.score],
+            *([name, *_figure(own.accuracy), own.score] for name, own in rivals.items()),
+        ]
+    if weights := list(_weights(model, names)):
+        tables["weights"] = [["for", "against", "b", *summary.model.features], *weights]
+    return tables | (_of_insight(insight, names) if insight else {})
+
+
+def _figure(figure: Figure | None) -> list[float | None]:
+    return [figure.value, *(figure.interval or (None, None))] if figure else [None] * 3
+
+
+def _confusion(found: Agreement, names: Sequence[str]) -> Table:
+    rows = ([name, *row] for name, row in zip(names, found.confusion, strict=True))
+    return [["map (rows) by reference (columns)", *names], *rows]
+
+
+def _accuracy(sets: Mapping[str, Agreement], names: Sequence[str]) -> Table:
+    table: Table = [["set", "measure", "class", "value", "low", "high"]]
+    for title, found in sets.items():
+        table.append([title, "overall", None, *_figure(found.overall)])
+        for measure in ("users", "producers", "f1"):
+            figures = zip(names, getattr(found, measure), strict=False)
+            table += [[title, measure, name, *_figure(figure)] for name, figure in figures]
+    return table
+
+
+def _areas(by_scene: Mapping[str, Areas], names: Sequence[str]) -> Table:
+    table: Table = [["scene", "class", "unit", "mapped", "estimated", "low", "high"]]
+    for scene, areas in by_scene.items():
+        estimated: Sequence[Figure | None] = areas.estimated or [None] * len(names)
+        rows = zip(names, areas.mapped, estimated, strict=False)
+        table += [[scene, name, areas.unit, size, *_figure(figure)] for name, size, figure in rows]
+    return table
+
+
+def _weights(model: "Model", names: Sequence[str]) -> Iterator[list[Any]]:
+    """A linear classifier's w and b, on the scaled features."""
+    found = model.classifier
+    if isinstance(found, SVM) and found.kernel.name == "linear":
+        for (first, second), b, w in zip(
+            found.machines, found.intercepts, found.slopes, strict=True
+        ):
+            yield [names[first], "the rest" if second is None else names[second], b, *w]
+    elif not isinstance(found, SVM) and found.whitening is None:
+        for name, b, w in zip(names, found.intercepts, found.coefficients, strict=True):
+            yield [name, None, b, *w]
+
+
+def _of_insight(insight: Insight, names: Sequence[str]) -> dict[str, Table]:
+    tables: dict[str, Table] = {
+        "importance": [["features", "accuracy_lost"], *insight.importance],
+        "suspects": [list(Suspect.model_fields), *([*dict(s).values()] for s in insight.suspects)],
+        "spectra": [["class", "band", "lower_quartile", "median", "upper_quartile"]],
+    }
+    for name, quartiles in zip(names, insight.spectra, strict=True):
+        tables["spectra"] += [[name, *row] for row in zip(insight.bands, *quartiles, strict=True)]
+    if insight.machines:
+        tables["margins"] = [
+            [
+                "class",
+                "against",
+                "margin",
+                "hull_distance",
+                "outside",
+                "on",
+                "inside",
+                "wrong_side",
+            ],
+            *([m.first, m.second, m.margin, m.hull_distance, *m.counts] for m in insight.machines),
+        ]
+    return tables

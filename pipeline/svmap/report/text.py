@@ -1,0 +1,73 @@
+"""Figures and tables as words, for the screen and for the page."""
+
+from collections.abc import Iterator, Sequence
+
+from svmap.accuracy.figures import Assessment, Figure, Z
+from svmap.errors import counted, describe
+from svmap.report.content import ModelSummary
+
+NAMES = {
+    "svm": "SVM",
+    "nu-svm": "nu-SVM",
+    "maximum-likelihood": "Maximum likelihood",
+    "minimum-distance": "Minimum distance",
+    "lda": "Linear discriminant analysis",
+    "logistic": "Logistic regression",
+    "perceptron": "Perceptron",
+    "random-forest": "Random forest",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "f1_macro": "macro F1",
+}
+
+
+def title_of(model: ModelSummary) -> str:
+    kernel = "RBF" if model.kernel == "rbf" else (model.kernel or "").capitalize()
+    name = f"{kernel} {NAMES[model.classifier]}".strip()
+    return ", ".join(filter(None, [name, model.multiclass, describe(model.params)]))
+
+
+def interval(figure: Figure | None) -> str:
+    return "{:.1%} to {:.1%}".format(*figure.interval) if figure and figure.interval else ""
+
+
+def share(figure: Figure | None) -> str:
+    if figure is None:
+        return "–"
+    return f"{figure.value:.1%}" + (f" ({interval(figure)})" if figure.interval else "")
+
+
+def area(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 or not value else f"{value:.3g}"
+
+
+def estimate(figure: Figure) -> str:
+    return f"{area(figure.value)} ± {area(Z * (figure.standard_error or 0))}"
+
+
+def test_set(test: Assessment) -> str:
+    return counted(test.pixels, f"{test.design} point" if test.design else "pixel")
+
+
+def aligned(header: Sequence[str], rows: list[list[str]], total: int = 0) -> Iterator[str]:
+    """A table in columns, which has `total` rows if these are not all."""
+    if rows:
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        for row in (header, *rows):
+            yield "  ".join(map(str.ljust, row, widths)).rstrip()
+        yield from [f"… and {total - len(rows):,} more"] * (total > len(rows))
+        yield ""
+
+
+def assessment_lines(found: Assessment) -> Iterator[str]:
+    (areas,), names = found.areas.values(), found.classes
+    counts = [[name, *map(str, row)] for name, row in zip(names, found.confusion, strict=True)]
+    yield from aligned(["Map \\ reference", *names], counts)
+    header = ["Class", "User's", "Producer's", "F1", f"Mapped, {areas.unit}"]
+    columns = [names, *(map(share, own) for own in (found.users, found.producers, found.f1))]
+    columns.append(map(area, areas.mapped))
+    if areas.estimated:
+        header.append(f"Estimated, {areas.unit}")
+        columns.append(map(estimate, areas.estimated))
+    yield from aligned(header, [list(row) for row in zip(*columns, strict=True)])
+    yield f"Overall accuracy {share(found.overall)}, on {test_set(found)}. Intervals are 95%."
