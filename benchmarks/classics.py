@@ -1,5 +1,6 @@
 """The classic classifiers' predictions, on the float32 samples that a scene gives."""
 
+import time
 from functools import partial
 
 import numpy as np
@@ -36,6 +37,7 @@ def run(cores):
             X, y = X.astype(float), np.unique(y, return_inverse=True)[1]
             predictor = Predictor(fit(Method(name), {"C": 1.0}, X, y).classifier)
             pixels = np.asfortranarray(pixels)
+            time.sleep(0.5)  # The fit's BLAS threads spin for a while, and would take the cores.
             labels, ours = timed(partial(predictor, pixels, cores), 7)
             _, theirs = timed(partial(peer.fit(X, y).predict, pixels), 3)
             right = table.require(np.array_equal(labels, peer.predict(pixels.astype(float))))

@@ -14,8 +14,8 @@ import numpy as np
 from svmap.predict.expansion import GAUSSIAN, TANH, Classifier, Part, pairs, pairs_of
 from svmap.predict.simd import EXP2_ERROR, EXP2_FLOOR, VECTOR_BYTES
 
-BUNDLE = 2  # terms that share each load of the pixels; a third would not fit AVX2's registers
-GROUP_SIZE = 48 * BUNDLE  # 12 kB of values
+BUNDLE = 4  # terms that share each load of the pixels
+GROUP_SIZE = 24 * BUNDLE  # 12 kB of values
 
 
 class Layout(NamedTuple):

@@ -2,7 +2,7 @@
 
 Loops written with it keep their accumulators in registers, which numba's own vectoriser does not
 manage for nested loops. It is a generic LLVM vector, which the compiler splits into the registers
-that the CPU has (four on AVX2, two on AVX-512, eight on Arm), so no instruction set is named here.
+that the CPU has (four on AVX2, two on AVX-512, eight on Arm), so the code is the same for all.
 Nothing is reassociated: rounding errors can be bounded, and a lane never affects its neighbours.
 
 Scalars mix freely with vectors. Loads and stores take a flat index into a C-contiguous array and
@@ -20,11 +20,16 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 VECTOR_BYTES = 128
 SINGLE_LANES = VECTOR_BYTES // 4
 DOUBLE_LANES = VECTOR_BYTES // 8
+# Whether there are 32 registers of 64 bytes. numba's cache keeps each CPU's code apart.
+MANY_REGISTERS = "+avx512f" in (
+    get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+)
 
 # By item size. `exp2` is within EXP2_ERROR, relatively, of 2**max(x, EXP2_FLOOR). The floor keeps
 # later products clear of subnormal numbers, which are very slow on some CPUs.

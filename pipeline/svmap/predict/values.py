@@ -12,6 +12,7 @@ from numba import uintp
 from svmap.predict.expansion import GAUSSIAN, TANH
 from svmap.predict.layout import BUNDLE, GROUP_SIZE, Layout
 from svmap.predict.simd import (
+    MANY_REGISTERS,
     VECTOR_BYTES,
     aligned,
     exp2,
@@ -107,14 +108,22 @@ def _terms(centred: np.ndarray, less: Any, layout: Layout, group: int, buffer: n
     lanes, bundles = lanes_of(centred), layout.bundles
     slot = 0
     for bundle in range(layout.bundle_start[group], layout.bundle_start[group + 1]):
-        a = bundles[bundle, 0, 0] - less
-        b = bundles[bundle, 0, 1] - less
-        for feature in range(layout.depths[bundle]):
-            pixels, row = load(centred, feature * lanes), uintp(feature + 1)
-            a = fma(pixels, bundles[bundle, row, 0], a)
-            b = fma(pixels, bundles[bundle, row, 1], b)
-        store(buffer, slot, a)
-        store(buffer, slot + lanes, b)
+        # Four terms keep AVX-512's multipliers busy, and more than two spill from AVX2's registers.
+        for k in range(0, BUNDLE, 4 if MANY_REGISTERS else 2):
+            a, b = bundles[bundle, 0, k] - less, bundles[bundle, 0, k + 1] - less
+            c, d = bundles[bundle, 0, 2] - less, bundles[bundle, 0, 3] - less
+            for feature in range(layout.depths[bundle]):
+                pixels, row = load(centred, feature * lanes), uintp(feature + 1)
+                a = fma(pixels, bundles[bundle, row, uintp(k)], a)
+                b = fma(pixels, bundles[bundle, row, uintp(k + 1)], b)
+                if MANY_REGISTERS:
+                    c = fma(pixels, bundles[bundle, row, 2], c)
+                    d = fma(pixels, bundles[bundle, row, 3], d)
+            store(buffer, slot + k * lanes, a)
+            store(buffer, slot + (k + 1) * lanes, b)
+            if MANY_REGISTERS:
+                store(buffer, slot + 2 * lanes, c)
+                store(buffer, slot + 3 * lanes, d)
         slot += BUNDLE * lanes
     return slot
 

@@ -23,6 +23,8 @@ from svmap.predict.simd import (
 )
 from svmap.predict.values import Scratch, evaluate, pack, unpack
 
+_DOUBT = 0.02  # in a log-odds to base 2, which moves a probability by less than 0.007
+
 
 @kernel
 def classify(
@@ -53,7 +55,7 @@ def classify(
         verdict = _verdict(work.votes)
         if len(odds):
             doubt = _couple(work.sums, odds, len(layout.pairs) > 0, work.votes)
-            verdict = if_greater(0.01, doubt, verdict, -1.0)
+            verdict = if_greater(_DOUBT, doubt, verdict, -1.0)
             for label in range(len(probabilities)):
                 unpack(load(work.votes, label * lanes), these, work.buffer, probabilities[label])
         unpack(verdict, these, work.buffer, labels)
