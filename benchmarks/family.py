@@ -22,7 +22,7 @@ VARIANTS = {
     "nu, RBF": ({"nu": "auto", "gamma": DEFAULT_GAMMAS}, NuSVC()),
     # With a larger C, scikit-learn's search would take most of an hour.
     "One-vs-all, RBF": (
-        {"multiclass": "one-vs-all", "C": DEFAULT_CS[:7], "gamma": DEFAULT_GAMMAS},
+        {"multiclass": "one-vs-all", "C": DEFAULT_CS[:7]},
         OneVsRestClassifier(SVC()),
     ),
 }

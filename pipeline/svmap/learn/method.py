@@ -73,6 +73,9 @@ class Method:
             axes = {"C": (0.1, 1.0, 10.0, 100.0)}
         elif self.is_svm:
             axes = _kernel_axes(self.kernel, features)
+            if self.kernel == "rbf" and self.multiclass == "one-vs-all":
+                # Below these, the machines' values differ by less than the solver's tolerance.
+                axes["gamma"] = DEFAULT_GAMMAS[5:]
             if "gamma" in given and "coef0" in axes:
                 axes["coef0"] = (0.0,)  # So that C and gamma alone mean what they do in SVC.
         if "C" in axes and isinstance(self.class_weight, tuple):

@@ -5,6 +5,7 @@ the classic classifiers. A fold's kernel matrix is shared by every C or nu.
 """
 
 import itertools
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -33,6 +34,7 @@ class Refits:
     def __init__(self, method: Method, data: Folded, threads: int = 1) -> None:
         fitting = int(_MATRIX_BYTES // (8 * len(data.labels) ** 2)) if method.is_svm else threads
         self._method, self._data, self._threads = method, data, max(1, min(threads, fitting))
+        self._local = threading.local()
 
     def __call__(self, grid: Grid, report: Report) -> list[Trial]:
         limit, cells = largest_nu(self._method, self._data), cells_of(grid)
@@ -63,8 +65,18 @@ class Refits:
                 pool.shutdown(cancel_futures=True)
         return trials
 
+    def _room(self, rows: int, columns: int) -> np.ndarray:
+        """This thread's own. Fresh memory would cost more than the values that go in it."""
+        if getattr(self._local, "room", np.empty(0)).size < rows * columns:
+            self._local.room = None  # Freed before the next is taken.
+            self._local.room = np.empty(rows * columns)
+        return self._local.room[: rows * columns].reshape(rows, columns)
+
     def _fold(self, cells: list[Params], fold: int, with_leads: bool) -> list[Trial]:
         data, method, (train, test) = self._data, self._method, self._data.splits[fold]
+        if method.by_vote(data.n_classes):
+            # LIBSVM groups by class anyway, and this way it reads the matrix in order.
+            train = train[np.argsort(data.labels[train], kind="stable")]
         present, labels = np.unique(data.labels[train], return_inverse=True)
         if isinstance(method.class_weight, tuple):
             method = replace(method, class_weight=tuple(method.class_weight[k] for k in present))
@@ -77,8 +89,11 @@ class Refits:
             return [Trial(params, present.repeat(len(test)), leads=ahead) for params in cells]
 
         kernel, trials = method.kernel_at(cells[0]), []
-        matrix = kernel.matrix(samples, samples) if method.is_svm else None
-        across = kernel.matrix(held, samples) if method.is_svm else held
+        matrix, across = None, held
+        if method.is_svm:
+            both = np.vstack([samples, held])
+            values = kernel.matrix(both, samples, self._room(len(both), len(samples)))
+            matrix, across = np.split(values, [len(samples)])
         for params in cells:
             try:
                 with sklearn.config_context(assume_finite=True):

@@ -9,6 +9,7 @@ import numpy as np
 from svmap.predict.expansion import GAUSSIAN, POWER, TANH, Expansion, Part, linear, pairs, pairs_of
 
 _BLOCK_VALUES = 1 << 21
+_CACHED_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,20 @@ class Kernel:
         offsets = samples[:, None, :] - vectors
         return np.exp(-self.gamma * np.einsum("nsf,nsf->ns", offsets, offsets))
 
-    def matrix(self, samples: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    def matrix(
+        self, samples: np.ndarray, vectors: np.ndarray, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """The same for many at once, through BLAS, whose rounding depends on the batch."""
-        values = samples @ vectors.T
-        if self.name != "rbf":
-            return self._of_products(values)
-        values -= np.square(samples).sum(axis=1)[:, None] / 2
-        values -= np.square(vectors).sum(axis=1) / 2
-        values *= 2 * self.gamma
-        return np.exp(values, out=values)
+        values = np.empty((len(samples), len(vectors))) if out is None else out
+        if self.name == "rbf":  # With two more columns, the product is the whole exponent.
+            own, other = (np.square(points).sum(axis=1) for points in (samples, vectors))
+            samples = np.column_stack([2 * samples, -own, -np.ones(len(own))]) * self.gamma
+            vectors = np.column_stack([vectors, np.ones(len(other)), other])
+        step, columns = max(16, _CACHED_VALUES // len(vectors)), np.ascontiguousarray(vectors.T)
+        for start in range(0, len(samples), step):
+            block = np.matmul(samples[start : start + step], columns, values[start : start + step])
+            np.exp(block, out=block) if self.name == "rbf" else self._of_products(block)
+        return values
 
     def _of_products(self, values: np.ndarray) -> np.ndarray:
         values *= self.gamma

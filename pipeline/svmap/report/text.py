@@ -23,7 +23,7 @@ NAMES = {
 
 def title_of(model: ModelSummary) -> str:
     kernel = "RBF" if model.kernel == "rbf" else (model.kernel or "").capitalize()
-    name = f"{kernel} {NAMES[model.classifier]}".strip()
+    name = f"{kernel} {NAMES.get(model.classifier, model.classifier)}".strip()
     return ", ".join(filter(None, [name, model.multiclass, describe(model.params)]))
 
 
