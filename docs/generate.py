@@ -1,12 +1,12 @@
 """Write docs/config.md and the JSON Schema from the config's own definitions."""
 
+import json
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from svmap.config import editor, schema
 from svmap.config.scenes import MaskSpec, SceneSpec
-from svmap.files import to_json
 
 INTRO = """\
 # Config reference
@@ -64,7 +64,7 @@ def reference() -> str:
 def pages() -> dict[Path, str]:
     return {
         Path(__file__).parent / "config.md": reference(),
-        editor.PATH: to_json(editor.json_schema()),
+        editor.PATH: json.dumps(editor.json_schema(), indent=2, ensure_ascii=False) + "\n",
     }
 
 

@@ -207,3 +207,24 @@ def test_assess_takes_any_map_and_its_tables_stay_text(project):
     assert "has 4 bands" in svmap("assess", "a.tif", "truth.tif", cwd=project.folder).stderr
     project.raster("map.tif", TRUTH / np.float32(2))
     assert "holds 0.5" in svmap("draw-points", "map.tif", cwd=project.folder).stderr
+
+
+def test_a_masks_zero_is_never_silently_a_class(project):
+    codes = TRUTH.copy()
+    name_categories(project.raster("map.tif", codes), "a", "b", "c")
+    arguments = "assess", "map.tif", "mask.tif"
+    assert "accuracy 100.0%" in svmap(*arguments, cwd=project.folder).stdout
+    codes[0, 0] = 0
+    project.raster("map.tif", codes)
+    assert "--ignore 0" in svmap(*arguments, cwd=project.folder).stderr
+    assert "on 1,024 pixels" in svmap(*arguments, "--ignore", "none", cwd=project.folder).stdout
+
+
+def test_points_drawn_elsewhere_give_no_estimate(project):
+    class_map = ClassMap(project.raster("map.tif", TRUTH))
+    write_sample(class_map, np.full(3, 60), 0, project.folder / "p.gpkg")
+    project.raster("shifted.tif", TRUTH, transform=TRANSFORM @ Affine.translation(0, 16))
+    shown = svmap(
+        "assess", "shifted.tif", "p.gpkg", "--field", "stratum", cwd=project.folder
+    ).stdout
+    assert "do not represent the map" in shown and "±" not in shown

@@ -23,6 +23,7 @@ from svmap.learn.method import Method
 from svmap.model import libsvm
 from svmap.model.file import load_model
 from svmap.predict.predictor import Predictor
+from svmap.workflow import train
 
 SCENE = ROOT / "sample_data/raleigh.tif"
 KERNELS = {
@@ -213,3 +214,20 @@ def test_the_comparison_uses_the_same_folds_and_metric(project):
     }.items():
         expected = balanced_accuracy_score(y, cross_val_predict(counterpart, X, y, cv=splits))
         assert scores.get(name, summary["validation"]["score"]) == pytest.approx(expected), name
+
+
+def test_the_errors_of_a_nu_svm_with_no_real_margin_are_counted(project):
+    project.raster("a.tif", image(noise=900))
+    project.train_on("mask.tif", ignore=3)
+    project.run(model={"classifier": "nu-svm", "nu": 0.02, "gamma": 0.002})
+    model = load_model(project.output / "model.npz")
+    wrong = (model.predictor(model.evidence.samples) != model.evidence.labels).sum()
+    assert (project.output / "tables/margins.csv").read_text().split(",")[-1] == f"{wrong}\n"
+    assert wrong > 0.02 * 160
+
+
+def test_a_final_fit_far_worse_than_the_validation_is_noted(project, monkeypatch):
+    assert "unstable" not in project.run().notes
+    monkeypatch.setattr(train, "fit", lambda method, params, X, y, _: fit(method, params, X, 2 - y))
+    monkeypatch.setattr("svmap.workflow.explain.run", lambda job: None)
+    assert "right on only 33% of its own training pixels" in project.run().notes

@@ -196,3 +196,15 @@ def test_a_format_1_model_reports_but_has_no_layers(project):
     assert project.run().summary["maps"]["a"]["novel_fraction"] is None
     assert project.summary["validation"]["users"][0]["value"] > 0 and "svmap 0.1" in project.notes
     assert "Train it again" in project.refusal(maps={"layers": "confidence"})
+
+
+def test_earlier_layers_are_no_scenes_and_nobodys_tables_are_replaced(project):
+    project.raster("in/b.tif", image())
+    (project.folder / "tables").mkdir()
+    (project.folder / "tables/weights.csv").write_text("mine")
+    project.config |= {"output": ".", "scenes": {"a": "a.tif", "all": {"glob": "*/*.tif"}}}
+    assert "did not write" in project.refusal()
+    (project.folder / "tables/weights.csv").rename(project.folder / "tables/mine.csv")
+    project.output = project.folder
+    project.run(maps={"layers": "novelty"})
+    assert list(project.run(maps={}).summary["maps"]) == ["a", "in_b"]

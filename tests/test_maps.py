@@ -16,12 +16,16 @@ import rasterio.shutil
 from affine import Affine
 
 from project import DATA, TRANSFORM, TRUTH, image, mask, read_map, squares, svmap
+from svmap.config.scenes import SceneSpec
+from svmap.config.schema import LAYERS
 from svmap.errors import InputError
 from svmap.imagery.gdal import category_names
 from svmap.imagery.grid import Grid, tiles
+from svmap.imagery.sources import open_spec
 from svmap.maps.geotiff import write_map
 from svmap.maps.majority import majority_filter
 from svmap.maps.paths import MAP, Destination
+from svmap.maps.tile import delivered
 from svmap.model.file import load_model
 
 
@@ -179,7 +183,7 @@ def test_nothing_describes_an_earlier_map(project):
     project.train_on("mask.tif", ignore=3)
     with rasterio.open(project.run().output / "maps/a.tif") as file:
         assert list(category_names(file)) == [1, 2] and not file.overviews(1)
-    assert "not from this run: gone.tif" in project.notes
+    assert "not from this run: maps/gone.tif" in project.notes
 
 
 @pytest.mark.parametrize(
@@ -268,6 +272,26 @@ def test_a_model_in_format_1_makes_the_same_map(tmp_path):
         np.testing.assert_array_equal(file.read(), expected.read())
         assert file.colormap(1) == expected.colormap(1)
         assert category_names(file) == {1: "forest", 2: "crop", 5: "water"}
+
+
+KINDS = sorted(path.stem for path in DATA.glob("format2/*.npz"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_model_in_format_2_makes_the_same_map_and_layers(kind):
+    model, scene = (
+        load_model(DATA / f"format2/{kind}.npz"),
+        SceneSpec(path=str(DATA / "format1/scene.tif")),
+    )
+    scene = model.recipe.bind("scene", open_spec(scene))
+    found = np.vstack(
+        list(delivered(model, scene, scene.grid.window, None, LAYERS).values.values())
+    )
+    with rasterio.open(DATA / f"format2/{kind}.tif") as file:
+        expected = file.read().astype(int)
+    np.testing.assert_array_equal(found[0], expected[0])
+    assert np.abs(found - expected).max() <= 1 and len(KINDS) == 11
+    assert [entry.name for entry in model.legend.classes] == ["forest", "crop", "water"]
 
 
 def test_damaged_and_newer_models_are_refused(tmp_path):

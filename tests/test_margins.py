@@ -16,7 +16,7 @@ from svmap.report.content import Insight
 def solved(points, labels, **params):
     X, y = np.array(points, float), np.array(labels)
     svm = TunedSVC(kernel="linear", **params).fit(X, y).svm_
-    return svm, margins(svm, y)
+    return svm, margins(svm, X, y)
 
 
 def test_a_hard_margin_between_a_point_and_an_edge():
@@ -47,7 +47,9 @@ def test_two_points_under_the_rbf_kernel():
     svm = TunedSVC(np.inf, 0.5).fit([[0.0], [2.0]], [0, 1]).svm_
     apart = 1 - np.exp(-2)
     np.testing.assert_allclose(svm.weights, [[1 / apart, -1 / apart]], rtol=1e-6)
-    assert margins(svm, np.array([0, 1])).widths == pytest.approx([(2 * apart) ** 0.5], rel=1e-6)
+    assert margins(svm, np.array([[0], [2]]), np.array([0, 1])).widths == pytest.approx(
+        [(2 * apart) ** 0.5], rel=1e-6
+    )
 
 
 def test_nu_gives_the_distance_between_the_reduced_hulls():
@@ -87,7 +89,7 @@ def test_the_kkt_conditions_hold_and_give_the_counts(multiclass):
     y = rng.integers(0, 3, 150)
     X = np.eye(3)[y] + rng.normal(0, 0.5, (150, 3))
     svm = TunedSVC(2, 0.7, multiclass=multiclass).fit(X, y).svm_
-    found, values = margins(svm, y), svm.decision_values(X)
+    found, values = margins(svm, X, y), svm.decision_values(X)
     for k, (first, second) in enumerate(svm.machines):
         own = np.flatnonzero((y == first) | (y == second) | (second is None))
         signs = np.where(y[own] == first, 1, -1)

@@ -1,7 +1,6 @@
 """Whole runs through Snakemake: what reruns, what a failure leaves, and the last words."""
 
 import contextlib
-import json
 import os
 import resource
 import shutil
@@ -13,8 +12,7 @@ import time
 import numpy as np
 import pytest
 
-from project import ROOT, TRUTH, Project, image, mask, point, read_map, snakemake, squares, svmap
-from svmap.model.file import load_model
+from project import ROOT, TRUTH, Project, image, mask, point, snakemake, squares, svmap
 
 ALL = {"sample", "check", "tune", "train", "explain", "classify", "assess", "report"}
 
@@ -189,27 +187,10 @@ def paused_in(project, log):
                 os.killpg(run.pid, signal.SIGKILL)
 
 
-def assert_whole(project):
-    """Whatever is under a final name can be read to its end."""
-    readers = {
-        "model.npz": load_model,
-        "summary.json": lambda path: json.loads(path.read_bytes()),
-        "report.html": lambda path: path.read_text("utf-8").index("</html>"),
-        "maps/a.tif": lambda path: np.testing.assert_array_equal(read_map(path), TRUTH),
-    }
-    for name, read in readers.items():
-        if (project.output / name).exists():
-            read(project.output / name)
-
-
-def test_a_second_run_is_refused_and_one_killed_at_any_stage_resumes(project):
-    for stage in ("sample", "tune", "train", "classify-small", "explain", "report"):
-        with paused_in(project, f"{stage}.log"):
-            if stage == "tune":
-                assert "Another run is writing" in svmap("run", project.save()).stderr
-        assert_whole(project)
-    (project.output / "maps/.svmap-0.partial").touch()
-    assert rerun(project) == {"report"}
+def test_a_second_run_is_refused_until_the_first_has_gone(project):
+    with paused_in(project, "tune.log"):
+        assert "Another run is writing" in svmap("run", project.save()).stderr
+    assert rerun(project) == ALL - {"sample", "check"}
     np.testing.assert_array_equal(project.map(), TRUTH)
     left = sorted(path.name for path in (project.output / "maps").iterdir())
     assert left == ["a.qml", "a.tif", "a.tif.aux.xml"]

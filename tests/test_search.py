@@ -112,6 +112,13 @@ def test_the_core_count_changes_no_score(classes):
     np.testing.assert_array_equal(scores[0], scores[2])
 
 
+@pytest.mark.parametrize("options", [{"C": 30, "class_weight": "balanced"}, {"nu": 0.3}])
+def test_the_core_count_changes_no_bit_of_the_final_fit(options):
+    one, two = (TunedSVC(gamma=2, n_jobs=n, **options).fit(*blobs(count=900)).svm_ for n in (1, 2))
+    for name in ("vectors", "counts", "weights", "intercepts", "support"):
+        np.testing.assert_array_equal(getattr(one, name), getattr(two, name))
+
+
 def test_ties_go_to_the_smoother_model():
     y = np.arange(40) % 2
     svc = TunedSVC(C=[100, 10], gamma=[2, 1], cv=4).fit(

@@ -206,8 +206,8 @@ def assess(
     ] = None,
 ) -> None:
     """The accuracy of any class map, and from a probability sample its areas, with intervals."""
+    from svmap.accuracy.assess import assess_map
     from svmap.accuracy.classmap import ClassMap
-    from svmap.accuracy.reference import assess_map
     from svmap.config.reader import from_options
     from svmap.config.schema import TestSpec
     from svmap.files import write_text

@@ -7,8 +7,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from svmap.accuracy.census import VALUES
-from svmap.accuracy.classmap import ClassMap
 from svmap.accuracy.confusion import Tally, agreement
 from svmap.accuracy.design import DrawnStrata, is_drawn, with_defaults
 from svmap.accuracy.estimate import ENOUGH_ERRORS, Stratified
@@ -22,6 +20,8 @@ from svmap.labels.sources import open_labels
 from svmap.labels.survey import Piece, Survey
 from svmap.labels.vector import Vector
 from svmap.progress import Watch
+
+_MOST_LOST = 0.05  # of a probability sample's points
 
 # Gives the map's class, as a position in the legend or -1, under each pixel of a piece.
 Mapped = Callable[[Named, Piece], np.ndarray]
@@ -180,10 +180,18 @@ class Reference:
         """Each point's stratum, and each stratum's size."""
         sizes = site.drawn.sizes if site.drawn else mapped
         counts = np.bincount(strata, minlength=len(sizes))
-        file = Path(site.survey.sources[0].found.path).name
+        found = site.survey.sources[0].found
+        file = Path(found.path).name
         if abs(sizes.sum() / max(mapped.sum(), 1e-30) - 1) > 0.02:
             raise _NoEstimate(
                 f"The strata of {file} cover {sizes.sum():,.0f}, and the map {mapped.sum():,.0f}."
+            )
+        # Points from elsewhere may well lie beyond the map, but points drawn on it may not.
+        labelled = sum(sum(seen.values()) for seen in found.spellings.values())
+        lost = labelled - len(strata) if site.drawn else site.survey.disputed
+        if lost > max(2, _MOST_LOST * (lost + len(strata))):
+            raise _NoEstimate(
+                f"{lost:,} points of {file} were left out, and the rest do not represent the map."
             )
         # Stratifying a random sample afterwards is sharper, if every class has points to go by.
         if site.design == "random" and (counts[sizes > 0] < 2).any():
@@ -204,23 +212,3 @@ class Reference:
 
 class _NoEstimate(Exception):
     """The sample does not cover the map."""
-
-
-def assess_map(class_map: ClassMap, labels: TestSpec, watch: Watch) -> tuple[Assessment, list[str]]:
-    legend, scene = class_map.legend, class_map.scene
-    positions = np.full(VALUES, -1)
-    positions[[entry.code for entry in legend.classes]] = np.arange(len(legend))
-    site = Site.open(scene, [labels], [], zero_is_class=legend.classes[0].code == 0)
-    reference = Reference.match([site], legend, "the map")
-    found = reference.compare(
-        lambda _, piece: positions[class_map.codes(piece.patch).ravel()[piece.at]],
-        {scene.name: class_map.areas},
-        watch,
-    )
-    notes = reference.all_notes()
-    if not site.design:
-        notes.append(
-            "These figures describe the labelled places, not the whole map. For that, and for area "
-            "estimates, use `svmap draw-points`, or --design if the points are a random sample."
-        )
-    return found, notes

@@ -1,6 +1,7 @@
 """Vector shapes in a grid's pixel coordinates, and a polygon file as a mask."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ from svmap.imagery.scene import Pixels
 
 def spatial_layers(path: str) -> list[str]:
     """Empty for a file that is not vector data."""
+    if path.lower().endswith(".shp") and Path(path).is_file():
+        # GDAL reads the shapes that are cut off as empty ones. The header has the true length.
+        with Path(path).open("rb") as file:
+            if 2 * int.from_bytes(file.read(28)[24:]) > Path(path).stat().st_size:
+                raise InputError(f"{path} is cut short. Copy or save it again.")
     try:
         return [name for name, geometry in pyogrio.list_layers(path) if geometry]
     except DataSourceError:

@@ -1,6 +1,7 @@
 """From the config's description of a scene to the scene, and to the files behind it."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -124,7 +125,13 @@ def _product(spec: SceneSpec, product: Product) -> Scene:
         own |= {
             key: getattr(spec, key) for key in _OF_STORED_VALUES if getattr(spec, key) is not None
         }
-        entries[name] = _or_unreadable(SceneSpec(path=band.file(spec.resolution), **own))
+        if own["scale"] and math.isfinite(own["scale"] + own["offset"]):
+            entries[name] = _or_unreadable(SceneSpec(path=band.file(spec.resolution), **own))
+        else:  # As for a sensor that was off. That matters only if the band is in use.
+            why = (
+                f"{product.metadata} has no usable scale for the band {name}. Leave that band out."
+            )
+            entries[name] = Unreadable(InputError(why))
     stack = Stack(entries, spec.resolution)
     optional = tuple(name for name, band in product.bands.items() if band.optional)
     return Adjusted(stack, replace(stack.bands, optional=optional, trouble=""), ())

@@ -48,10 +48,10 @@ class Mask:
             names, colors = category_names(dataset), palette(dataset)
         self._alignment = Alignment(self._placed(crs), grid)
 
-        values, has_nodata = self._scan(block)
+        values, self.has_nodata = self._scan(block)
         ignored = keys_of(spec.ignore)
         if 0 in values and 0 not in ignored and not zero_is_class:
-            if has_nodata:
+            if self.has_nodata:
                 raise ZeroOrNodata(
                     f"{self._path} has both zeros and nodata pixels, so 0 could mean either. "
                     "If 0 is not labelled, add `ignore: [0]` beside `labels`. "

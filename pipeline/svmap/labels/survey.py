@@ -16,6 +16,7 @@ from svmap.progress import Report
 
 # Labels are painted in windows that follow from the grid alone, so no setting moves a label.
 _SIDE = 1024
+_NO_DATA = "where the scene has no data"
 
 
 class Piece(NamedTuple):
@@ -85,6 +86,11 @@ class Survey:
             ),
         ]
 
+    @property
+    def disputed(self) -> int:
+        """The pixels that were dropped although the scene has data there."""
+        return sum(count for why, count in self._dropped.items() if why != _NO_DATA)
+
     def _drop(self, why: str, where: np.ndarray) -> None:
         self._dropped[why] = self._dropped.get(why, 0) + int(np.count_nonzero(where))
 
@@ -101,7 +107,7 @@ class Survey:
         patch = self.scene.read(window)
         self._filled |= patch.padded.filled
         lost, kept = wanted & ~patch.valid, wanted & patch.valid
-        self._drop("where the scene has no data", lost)
+        self._drop(_NO_DATA, lost)
         for position in np.unique(classes[lost]):
             if position not in self.on_nodata:
                 row, column = np.argwhere(lost & (classes == position))[0].tolist()

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from sklearn.covariance import empirical_covariance, ledoit_wolf
+from sklearn.covariance import ledoit_wolf
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression, Perceptron
 
@@ -46,7 +46,7 @@ def _gaussians(
     Every class, because one that alone was widened would take pixels from the others.
     """
     features, least = means.shape[1], _SINGULAR * variance
-    covariances = [empirical_covariance(group) for group in groups]
+    covariances = [np.atleast_2d(np.cov(group.T, bias=True)) for group in groups]
     if any(np.linalg.eigvalsh(own)[0] < least for own in covariances):
         offsets = np.vstack([group - mean for group, mean in zip(groups, means, strict=True)])
         pooled = ledoit_wolf(offsets, assume_centered=True)[0] + 1e4 * least * np.eye(features)

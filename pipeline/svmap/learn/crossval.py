@@ -14,13 +14,12 @@ from svmap.learn.fit import inseparable
 from svmap.learn.method import Grid, Method, Params, cells_of, finite
 from svmap.learn.path import Workspace, decide, solve_path
 from svmap.learn.trial import Folded, Trial
+from svmap.predict.svm import Machine
 from svmap.progress import Report
 
 _MATRIX_BYTES = 2e9  # more than two matrices are kept only within this
 _FOLDS_PER_TASK = 20
 _ROWS_PER_TASK = 256
-
-_Machine = tuple[int, int | None]  # two classes, or one that stands against all
 
 
 @dataclass
@@ -33,7 +32,7 @@ class _Round:
     tally: np.ndarray  # (classes, held-out samples, Cs): votes, or decision values
     converged: np.ndarray  # (Cs,)
     leads: np.ndarray | None
-    entangled: set[_Machine] = field(default_factory=set)  # those with no hard margin
+    entangled: set[Machine] = field(default_factory=set)  # those with no hard margin
     filled: list[Future[None]] = field(default_factory=list)
     solved: list[Future[None]] = field(default_factory=list)
 
@@ -103,10 +102,10 @@ class CrossValidation:
     def _row_chunks(self) -> list[slice]:
         return [slice(k, k + _ROWS_PER_TASK) for k in range(0, len(self._norms), _ROWS_PER_TASK)]
 
-    def _plan(self, n_kernels: int) -> tuple[int, list[tuple[_Machine, np.ndarray]]]:
+    def _plan(self, n_kernels: int) -> tuple[int, list[tuple[Machine, np.ndarray]]]:
         """How many kernels run at once, and each one's tasks: a machine and some folds."""
         sizes, present = [len(members) for members in self._classes], self._present
-        machines: dict[_Machine, np.ndarray] = {}
+        machines: dict[Machine, np.ndarray] = {}
         if self._by_vote:
             pairs = itertools.combinations(range(len(sizes)), 2)
             for first, second in sorted(pairs, key=lambda pair: -sizes[pair[0]] * sizes[pair[1]]):
@@ -143,7 +142,7 @@ class CrossValidation:
             )
         ]
 
-    def _solve(self, at: _Round, machine: _Machine, folds: np.ndarray) -> None:
+    def _solve(self, at: _Round, machine: Machine, folds: np.ndarray) -> None:
         for future in at.filled:  # Queued before this task, so they are running or done.
             future.result()
         (first, second), classes, count = machine, self._classes, len(self._norms)
@@ -168,7 +167,7 @@ class CrossValidation:
             if hard and path.bounded[-1]:
                 at.entangled.add(machine)
 
-    def _enter(self, at: _Round, machine: _Machine, held: slice, values: np.ndarray) -> None:
+    def _enter(self, at: _Round, machine: Machine, held: slice, values: np.ndarray) -> None:
         first, second = machine
         if second is None:
             at.tally[first, held] = values

@@ -16,10 +16,11 @@ from svmap.errors import InputError, describe, listing
 from svmap.learn.classic import fit_classic
 from svmap.learn.method import HARD_C, Method, Params, finite
 from svmap.predict.scores import Scores
-from svmap.predict.svm import SVM, Kernel
+from svmap.predict.svm import SVM, Kernel, Machine, machines
 
 _KERNEL_CACHE_MB = 1000
 _HARD_ITERATIONS = 10_000_000
+_SAMPLES_TO_SHARE = 150  # a class, from which a pair outweighs the cost of a call
 
 
 class Impossible(InputError):
@@ -55,13 +56,11 @@ def fit(
         raise Impossible(infeasible(method.largest_nu(labels)))
     kernel, voting = method.kernel_at(params), method.by_vote(classes)
 
-    def machine(label: int | None) -> Any:
-        svc = _unfitted(params, kernel, matrix is not None, 1 if voting else threads)
+    def solved(rows: Any, targets: np.ndarray, weights: np.ndarray) -> Any:
+        svc = _unfitted(params, kernel, matrix is not None, threads)
         try:
             return svc.fit(
-                samples if matrix is None else matrix,
-                labels if label is None else labels == label,
-                method.weights(labels, label),
+                samples[rows] if matrix is None else matrix, targets[rows], weights[rows]
             )
         except ValueError as error:
             if "not finite" not in str(error):
@@ -70,13 +69,22 @@ def fit(
                 f"At {describe(params)} there is no margin. Raise nu, or scale the features."
             ) from None
 
-    if voting:
-        fitted = [machine(None)]
+    def alone(machine: Machine) -> tuple[np.ndarray, Any]:
+        first, second = machine
+        if second is None:
+            rows = np.arange(len(labels))
+            return rows, solved(rows, labels == first, method.weights(labels, first))
+        rows = np.flatnonzero((labels == first) | (labels == second))
+        return rows, solved(rows, labels, method.weights(labels))
+
+    # LIBSVM solves the pairs one after another. Given them one at a time, it finds the same.
+    if voting and (threads == 1 or len(labels) < _SAMPLES_TO_SHARE * classes):
+        fitted = [solved(slice(None), labels, method.weights(labels))]
         svm = from_sklearn(fitted[0], kernel, samples)
     else:
         with ThreadPoolExecutor(threads) as pool:
-            fitted = list((pool.map if threads > 1 else map)(machine, range(classes)))
-        svm = _against_all(fitted, kernel, samples, labels)
+            parts = list(pool.map(alone, machines(classes, voting)))
+        fitted, svm = [svc for _, svc in parts], _joined(parts, voting, kernel, samples, labels)
     converged = not any(svc.fit_status_ for svc in fitted)
     if math.isinf(params.get("C", 0)):
         _require_hard_margins(method, svm, labels, converged)
@@ -90,10 +98,10 @@ def infeasible(largest_nu: float) -> str:
     )
 
 
-def inseparable(method: Method, machines: Sequence[tuple[int, int | None]]) -> str:
+def inseparable(method: Method, entangled: Sequence[Machine]) -> str:
     return (
         "C = inf asks for a hard margin, and the kernel does not separate "
-        f"{listing((method.duel(*machine) for machine in machines), 4)}. Give C a finite value."
+        f"{listing((method.duel(*machine) for machine in entangled), 4)}. Give C a finite value."
     )
 
 
@@ -125,16 +133,25 @@ def from_sklearn(svc: Any, kernel: Kernel, samples: np.ndarray) -> SVM:
     )
 
 
-def _against_all(fitted: list[Any], kernel: Kernel, samples: np.ndarray, labels: np.ndarray) -> SVM:
-    """A sample that supports several machines is kept once, so that they share its kernel value."""
-    weights = np.zeros((len(fitted), len(samples)))
-    for row, svc in zip(weights, fitted, strict=True):
-        row[svc.support_] = svc.dual_coef_[0]
+def _joined(
+    parts: list[tuple[np.ndarray, Any]],
+    voting: bool,
+    kernel: Kernel,
+    samples: np.ndarray,
+    labels: np.ndarray,
+) -> SVM:
+    """Of each machine's rows and its `SVC`. A sample that supports several is kept once."""
+    classes, sign = int(labels.max()) + 1, -1.0 if voting else 1.0
+    weights = np.zeros((classes - voting, len(samples)))
+    for (first, second), (rows, svc) in zip(machines(classes, voting), parts, strict=True):
+        own = rows[svc.support_]
+        row = first if second is None else np.where(labels[own] == first, second - 1, first)
+        weights[row, own] = sign * svc.dual_coef_[0]
     support = np.flatnonzero(weights.any(axis=0))
     support = support[np.argsort(labels[support], kind="stable")]
-    counts = np.bincount(labels[support], minlength=len(fitted))
-    intercepts = np.concatenate([svc.intercept_ for svc in fitted])
-    return SVM(kernel, samples[support], counts, weights[:, support], intercepts, support)
+    counts = np.bincount(labels[support], minlength=classes)
+    intercepts = sign * np.concatenate([svc.intercept_ for _, svc in parts])
+    return SVM(kernel, samples[support], counts, weights.take(support, 1), intercepts, support)
 
 
 def _require_hard_margins(method: Method, svm: SVM, labels: np.ndarray, converged: bool) -> None:

@@ -30,7 +30,7 @@ class GridCell(Record):
 class Validation(Agreement):
     split: str
     folds: int
-    pixel_split_accuracy: float
+    pixel_split_accuracy: float | None
     metric: str
     score: float  # by that metric
 

@@ -11,6 +11,15 @@ from svmap.predict.expansion import GAUSSIAN, POWER, TANH, Expansion, Part, line
 _BLOCK_VALUES = 1 << 21
 _CACHED_VALUES = 1 << 17
 
+# The class that a positive value speaks for, and the other, or None for all the rest.
+Machine = tuple[int, int | None]
+
+
+def machines(classes: int, by_vote: bool) -> list[Machine]:
+    if by_vote:
+        return [(first, second) for first, second in pairs(classes).tolist()]
+    return [(label, None) for label in range(classes)]
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -84,11 +93,8 @@ class SVM:
         return len(self.weights) < self.n_classes
 
     @property
-    def machines(self) -> list[tuple[int, int | None]]:
-        """The class that a positive value speaks for, and the other, or None for all the rest."""
-        if self.by_vote:
-            return [(first, second) for first, second in pairs(self.n_classes).tolist()]
-        return [(label, None) for label in range(self.n_classes)]
+    def machines(self) -> list[Machine]:
+        return machines(self.n_classes, self.by_vote)
 
     def members(self, label: int) -> slice:
         """The rows of `vectors` that belong to a class."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from svmap import __version__
 from svmap.accuracy.confusion import Tally, agreement
+from svmap.config.schema import LAYERS
 from svmap.errors import listing
 from svmap.files import write_text
 from svmap.imagery.sources import open_spec
@@ -34,8 +35,9 @@ def run(job: Job) -> None:
     notes = [*training.notes, *training.tuning.notes, *test_notes]
     notes += [note for summary in maps.values() for note in summary.notes]
     if earlier := sorted({path.stem for path in layout.MAPS.glob("*.tif")} - set(maps)):
+        files = (path for n in earlier for path in layout.destination(n, LAYERS).paths().values())
         notes.append(
-            f"These files in maps/ are not from this run: {listing(f'{n}.tif' for n in earlier)}."
+            f"These files are not from this run: {listing(f for f in files if f.exists())}."
         )
     if not model.evidence:
         notes.append(

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmap.files import write_text
 from svmap.imagery.grid import reproject
 from svmap.imagery.sources import open_spec
 from svmap.labels.geopackage import write_points
@@ -49,9 +50,9 @@ def run(job: Job) -> None:
         "class": names[samples.classes],
         "predicted": names[predicted],
     }
-    machines = []
+    machines, scaled = [], model.require_evidence("explaining").samples
     if isinstance(svm := model.classifier, SVM):
-        found = margins(svm, samples.classes)
+        found = margins(svm, scaled, samples.classes)
         fields["role"] = np.array(ROLES, object)[found.roles]
         machines = [
             Machine(
@@ -65,7 +66,6 @@ def run(job: Job) -> None:
                 svm.machines, *found[:3], strict=True
             )
         ]
-    scaled = model.require_evidence("explaining").samples
     groups = reliance(model.predictor, scaled, samples.classes, settings.sampling.seed)
     groups.sort(key=lambda group: -group[1])
     features = np.array(model.recipe.names)
@@ -73,13 +73,14 @@ def run(job: Job) -> None:
         machines=machines,
         suspects=_suspects(samples.classes, tuned, places, names),
         importance=[(" to ".join(features[np.unique(g[[0, -1]])]), lost) for g, lost in groups],
-        slice=_slice(model, samples, [int(g[len(g) // 2]) for g, _ in groups[:2]]),
+        slice=_slice(model, samples, scaled, [int(g[len(g) // 2]) for g, _ in groups[:2]]),
         bands=list(model.recipe.bands),
         spectra=[
             np.percentile(samples.bands[samples.classes == label], (25, 50, 75), axis=0).tolist()
             for label in range(len(model.legend))
         ],
     )
+    write_text(layout.CLAIM, "")
     write_points(layout.PIXELS, places.x, places.y, places.crs, fields)
     insight.write(layout.INSIGHT)
 
@@ -124,10 +125,9 @@ def _suspects(
     ]
 
 
-def _slice(model: Model, samples: Samples, axes: list[int]) -> Slice | None:
+def _slice(model: Model, samples: Samples, scaled: np.ndarray, axes: list[int]) -> Slice | None:
     if len(axes) < 2:
         return None
-    scaled = model.require_evidence("explaining").samples
     low, high = np.percentile(scaled[:, axes], (0.5, 99.5), axis=0)
     room = np.maximum(0.05 * (high - low), 1e-3)
     low, high = low - room, high + room

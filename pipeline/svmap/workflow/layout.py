@@ -18,6 +18,7 @@ TABLES = {
         *("margins", "weights", "importance", "spectra", "suspects"),
     )
 }
+CLAIM = Path("tables/.svmap")  # shows that PIXELS and TABLES are svmap's own
 
 WORK = Path(".svmap")
 SETTINGS = WORK / "settings"  # a stage's share of the config, and the state of its input files

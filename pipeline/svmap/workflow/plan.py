@@ -8,9 +8,9 @@ from pathlib import Path
 from svmap.config.classifier import ModelSettings
 from svmap.config.globs import Globs
 from svmap.config.scenes import SceneSpec
-from svmap.config.schema import Config, LabelSpec
+from svmap.config.schema import LAYERS, Config, LabelSpec
 from svmap.config.values import file_behind
-from svmap.errors import InputError, suggestion
+from svmap.errors import InputError, listing, suggestion
 from svmap.files import stamp
 from svmap.imagery import sources
 from svmap.labels.files import fingerprint_labels
@@ -209,6 +209,13 @@ class Plan:
         return self._named_files() | deep
 
     def _refuse_to_overwrite(self) -> None:
+        if not (self.output / layout.CLAIM).exists():
+            extras = (self.output / own for own in (layout.PIXELS, *layout.TABLES.values()))
+            if taken := [path for path in extras if path.exists()]:
+                raise InputError(
+                    f"svmap did not write {listing(taken)}, and a run would replace that. Move it, "
+                    "or change `output`."
+                )
         for path, key in self._all_files().items():
             if self._is_result(Path(path)) and (key != "model.file" or self.adopts):
                 raise InputError(
@@ -228,4 +235,7 @@ class Plan:
 
     def _is_result(self, path: Path) -> bool:
         path = path.resolve()
+        among_layers = path.parent.name in LAYERS and path.parent.parent == self.output
+        if among_layers and (self.output / layout.MAPS / path.name).exists():
+            return True  # An earlier run asked for that layer.
         return not self._results.isdisjoint((path, *path.parents))

@@ -24,6 +24,7 @@ def run(job: Job) -> None:
         summary, model.training.tuning, insight, previews, settings.config, settings.inputs
     )
     found = tables.of_run(summary, model, insight)
+    write_text(layout.CLAIM, "")
     for name, path in layout.TABLES.items():
         if name in found:
             write_text(path, tables.as_csv(found[name]))

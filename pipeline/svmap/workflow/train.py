@@ -12,11 +12,14 @@ from svmap.model.evidence import ONE, Evidence
 from svmap.model.file import save_model
 from svmap.model.model import Model
 from svmap.model.record import Training
+from svmap.predict.predictor import Predictor
 from svmap.workflow import layout
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Train
 from svmap.workflow.training_set import TrainingSet
 from svmap.workflow.tuned import Tuned
+
+_WORSE = 0.05  # A sound fit does better on the pixels that it saw than on those held out.
 
 
 def run(job: Job) -> None:
@@ -28,7 +31,13 @@ def run(job: Job) -> None:
         classifier, converged = fit(method, tuned.tuning.params, samples, labels, job.threads)
         evidence = Evidence(samples, labels, np.array(tuned.odds), tuned.reach)
         novel = evidence.novelty(scaling(training.probe.T, len(training.probe))) > ONE
-    stuck = ["The final fit stopped before it converged."] * (not converged)
+    notes = ["The final fit stopped before it converged."] * (not converged)
+    right = np.mean(Predictor(classifier)(samples, job.threads) == labels)
+    if right < tuned.tuning.validation.accuracy - _WORSE:
+        notes.append(
+            f"The final model is right on only {right:.0%} of its own training pixels, so the "
+            "validation overstates it. Its fit is unstable: raise C or nu, or change the model."
+        )
     model = Model(
         recipe=training.facts.recipe,
         scaling=scaling,
@@ -39,7 +48,7 @@ def run(job: Job) -> None:
             pixels=np.bincount(labels).tolist(),
             regions=training.regions(),
             tuning=tuned.tuning,
-            notes=training.facts.notes + stuck,
+            notes=training.facts.notes + notes,
         ),
         evidence=replace(evidence, novel_fraction=round(float(novel.mean()), 4)),
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 from svmap.errors import describe, listing
 from svmap.learn.calibrate import fit_odds, fit_reach
+from svmap.learn.fit import Impossible
 from svmap.learn.search import Cell, Search, best_cell
 from svmap.model.record import GridCell, Kind, Tuning, Validation
 from svmap.workflow import layout
@@ -33,10 +34,13 @@ def run(job: Job) -> None:
     found = folding.agreement(data, best.trial.predicted)
     del search  # Its matrices are large.
 
-    shuffled = found.accuracy
+    shuffled: float | None = found.accuracy
     if validation.split != "pixels":
         again = Search(method, folding.folded(shuffled=True), job.threads, watch=job.watch)
-        shuffled = again.alone(best.params).score
+        try:
+            shuffled = again.alone(best.params).score
+        except Impossible:  # On those other folds. The figure is only for comparison.
+            shuffled = None
     tuning = Tuning(
         kind=Kind(
             classifier=settings.model.classifier,

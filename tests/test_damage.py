@@ -1,0 +1,212 @@
+"""Any input gives a result or a clear error, and a killed run loses nothing."""
+
+import contextlib
+import copy
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import products
+from project import DATA, TRUTH, Project, image, point, squares, svmap
+from svmap import load_model, open_scene
+from svmap.config.reader import load_config
+from svmap.errors import InputError
+from svmap.workflow.plan import Plan
+
+ODD = st.sampled_from(
+    [
+        None,
+        True,
+        0,
+        -1,
+        1.5,
+        10**30,
+        1e308,
+        "",
+        "x",
+        "inf",
+        "nan",
+        "2^9999",
+        "é\0",
+        "../..",
+        [],
+        [[]],
+        [1, "a"],
+        {},
+        {"a": {}},
+    ]
+)
+CONFIG = {
+    "output": "out",
+    "scenes": {
+        "a": {"path": "a.tif", "nodata": 0, "scale": 1, "mask": {"band": 1, "invalid": [3]}},
+        "b": {"stack": {"red": "a.tif"}, "resolution": 20, "valid_range": [0, 9]},
+        "c": {"composite": [{"glob": "*.tif"}], "band_names": ["p"]},
+    },
+    "training": [{"scene": "a", "labels": "mask.tif", "ignore": [0]}],
+    "test": [{"scene": "a", "labels": "mask.tif", "design": "random"}],
+    "classes": {1: {"name": "forest", "color": "#123456", "from": ["wood"]}},
+    "features": {
+        "bands": ["1-3"],
+        "indices": ["ndvi", {"r": "nir / red"}],
+        "texture": {"windows": [3]},
+    },
+    "sampling": {"total": 100, "seed": 1},
+    "model": {"kernel": "rbf", "C": [1, "inf"], "sigma": 2, "class_weight": {"forest": 2}},
+    "validation": {"folds": 3, "metric": "f1_macro", "compare": False},
+    "maps": {"scenes": ["a"], "layers": ["novelty"], "majority": 3},
+    "compute": {"tile": 8},
+}
+
+
+def places(node):
+    """Every (container, key) in nested dicts and lists."""
+    keys = (
+        node
+        if isinstance(node, dict)
+        else range(min(len(node), 3))
+        if isinstance(node, list)
+        else ()
+    )
+    return [place for key in keys for place in [(node, key), *places(node[key])]]
+
+
+def mutated(original, data):
+    changed = copy.deepcopy(original)
+    container, key = data.draw(st.sampled_from(places(changed)))
+    if data.draw(st.integers(0, 5)):
+        container[key] = data.draw(ODD)
+    else:
+        del container[key]
+    return changed
+
+
+@contextlib.contextmanager
+def or_a_clear_error():
+    try:
+        yield
+    except InputError as error:
+        assert len(str(error).split()) > 3 and "pydantic" not in str(error)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("damage")).folder
+
+
+@settings(max_examples=600)
+@given(data=st.data())
+def test_any_config(folder, data):
+    text = yaml.safe_dump(mutated(CONFIG, data) if data.draw(st.integers(0, 3)) else CONFIG)
+    if not data.draw(st.integers(0, 3)):
+        at = data.draw(st.integers(0, len(text)))
+        text = text[:at] + data.draw(st.text(":-[]{}&*!|>?#'\"\t\n <", max_size=3)) + text[at + 1 :]
+    (folder / "c.yaml").write_text(text, "utf-8")
+    with or_a_clear_error():
+        assert all(job.text() for job in Plan(load_config(folder / "c.yaml")).jobs().values())
+
+
+@pytest.fixture(scope="module", params=["txt", "xml", "json", "sentinel2"])
+def metadata(request, tmp_path_factory):
+    folder, values = tmp_path_factory.mktemp("product"), np.full((12, 12), 9000)
+    if request.param == "sentinel2":
+        products.sentinel2(folder, lambda band: values)
+    else:
+        products.landsat(folder, {4: values, 5: values}, level=1, form=request.param)
+    (path,) = folder.glob("*MT[DL]*")
+    return path, path.read_text()
+
+
+@settings(max_examples=100)
+@given(data=st.data())
+def test_any_metadata(metadata, data):
+    path, text = metadata
+    words = list(re.finditer(r"[\w.+-]+", text))
+    start, end = data.draw(
+        st.sampled_from([w for w in words if w[0][-1].isdigit()] * 3 + words)
+    ).span()
+    rest = text[end:] if data.draw(st.integers(0, 9)) else ""
+    path.write_text(
+        text[:start]
+        + data.draw(st.sampled_from(["", "0", "nan", "inf", "1e999", "<", '"', "x"]))
+        + rest
+    )
+    with or_a_clear_error():
+        assert np.isfinite(open_scene(path.parent, bands=["red", "nir"]).values).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=400)
+@given(data=st.data(), path=st.sampled_from(sorted(DATA.glob("format*/*.npz"))))
+def test_any_model_file(folder, data, path):
+    arrays = dict(np.load(path))
+    if data.draw(st.booleans()):
+        header = mutated(json.loads(arrays["header"].tobytes()), data)
+        arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    else:
+        name = data.draw(st.sampled_from(sorted(arrays)))
+        old = arrays[name]
+        changes = [
+            old[1:],
+            old.T[None],
+            old * 0,
+            old * np.nan,
+            old.astype(str),
+            old[::-1],
+            -old,
+            old + 99,
+        ]
+        arrays[name] = data.draw(st.sampled_from(changes))
+    np.savez(folder / "model.npz", **arrays)
+    with or_a_clear_error():
+        model = load_model(folder / "model.npz")
+        labels = model.classify(open_scene(DATA / "format1/scene.tif"), allow_drift=True).values
+        assert set(labels.flat) <= {*model.codes, model.nodata}
+
+
+@pytest.mark.parametrize("name", ["a.tif", "mask.tif", "fields.gpkg", "test.shp", "test.dbf"])
+@pytest.mark.parametrize("share", [0, 0.3, 0.8])
+def test_a_truncated_input_is_named(project, name, share):
+    project.vector("fields.gpkg", squares())
+    project.vector(
+        "test.shp", [(point(0, k), TRUTH[0, k]) for k in range(32)], geometry_type="Point"
+    )
+    project.config["training"].append({"scene": "a", "labels": "fields.gpkg"})
+    whole = (project.folder / name).read_bytes()
+    (project.folder / name).write_bytes(whole[: int(share * len(whole))])
+    assert name.replace("dbf", "shp") in project.refusal(test={"scene": "a", "labels": "test.shp"})
+
+
+# Kills the whole run when that stage has written its last byte to a file, but not yet named it.
+KILLER = """
+import os, signal, sys
+if os.environ["VICTIM"] in sys.orig_argv[4:5]:
+    os.fsync = lambda _: os.killpg(0, signal.SIGKILL)
+"""
+
+
+def test_a_run_that_is_killed_mid_write_in_each_stage_resumes(project, tmp_path_factory):
+    changes = {"validation": {"compare": True, "folds": 2}, "maps": {"layers": "confidence"}}
+    project.raster("a.tif", image(noise=500))
+    expected = project.run(**changes).summary, project.map().tolist()
+    project.output = project.folder / "killed"
+    config, hooks = project.save(output="killed"), tmp_path_factory.mktemp("hooks")
+    (hooks / "sitecustomize.py").write_text(KILLER)
+    for stage in ("sample", "tune", "train", "classify", "compare", "assess", "explain", "report"):
+        result = subprocess.run(
+            [sys.executable, "-m", "svmap.cli", "run", config, "--cores", "1"],
+            env=os.environ | {"PYTHONPATH": str(hooks), "VICTIM": stage},
+            start_new_session=True,
+        )
+        assert result.returncode == -9 and list(project.output.rglob("*.partial")), stage
+    assert svmap("run", config).returncode == 0
+    assert (project.summary, project.map().tolist()) == expected
+    assert not list(project.output.rglob("*.partial"))
