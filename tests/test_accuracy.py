@@ -228,3 +228,32 @@ def test_points_drawn_elsewhere_give_no_estimate(project):
         "assess", "shifted.tif", "p.gpkg", "--field", "stratum", cwd=project.folder
     ).stdout
     assert "do not represent the map" in shown and "±" not in shown
+
+
+def test_one_error_in_ten_regions_does_not_make_a_class_look_certain():
+    regions = np.arange(1000) // 100
+    lows = [
+        agreement(Tally(2).add(regions, 1 * (np.arange(1000) < n), 0 * regions)).interval[0]
+        for n in (0, 1)
+    ]
+    assert 0.6 < lows[0] < lows[1] < 0.8
+
+
+def test_what_a_sample_cannot_show_is_said(project):
+    write_sample(
+        ClassMap(project.raster("map.tif", TRUTH)), np.full(3, 30), 0, project.folder / "p.gpkg"
+    )
+    shapes, _, fields = drawn(project.folder / "p.gpkg")
+
+    def assessed(classes):
+        project.vector(
+            "p.gpkg",
+            list(zip(shapes, classes, strict=True)),
+            fields=fields | {"class": classes},
+            layer="points",
+        )
+        return svmap("assess", "map.tif", "p.gpkg", cwd=project.folder).stdout
+
+    shown = assessed(np.where(fields["id"] % 3, np.minimum(fields["stratum"], 2), np.nan))
+    assert "29 points before the last labelled one" in shown and "not in the sample" in shown
+    assert "paired differently, 100% would agree" in assessed(fields["stratum"] % 3 + 1)

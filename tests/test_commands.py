@@ -119,7 +119,9 @@ def test_check_shows_what_the_run_will_use(demo):
     notes = {
         line for line in (demo / "screen.txt").read_text().splitlines() if line.startswith("Note:")
     }
-    assert notes == {line for line in result.stdout.splitlines() if line.startswith("Note:")}
+    (of_training,) = notes - set(result.stdout.splitlines())
+    assert len(notes) == result.stdout.count("Note:") + 1
+    assert "finds under 10% of class 'agriculture', 'sediment'" in of_training
 
 
 def test_check_reports_every_problem_and_writes_nothing(project):

@@ -371,3 +371,11 @@ def test_halos_decode_each_block_once(project, monkeypatch):
     monkeypatch.setattr(blocks, "opened", lambda path: opens.append(path) or real(path))
     project.run(2, features={"texture": {}}, compute={"tile": 128}, maps={"scenes": "b"})
     assert len(opens) == 9
+
+
+def test_a_stack_of_a_glob(project):
+    for name, band in zip(BANDS, image(), strict=True):
+        project.raster(f"bands/{name}.tif", band)
+    project.run(scenes={"a": {"stack": {"glob": "bands/*.tif"}}})
+    assert project.summary["model"]["features"] == sorted(BANDS)
+    np.testing.assert_array_equal(project.map(), TRUTH)

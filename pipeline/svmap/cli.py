@@ -148,6 +148,10 @@ def classify(
     with on_screen() as watch:
         make_maps(load_model(model), jobs, compute, cores or _all_cores(), finished, watch)
     if failures:
+        print(
+            "For band files, or for keys such as `scale`, use a config with `model: {file: ...}`.",
+            file=sys.stderr,
+        )
         raise InputError("\n".join(failures))
 
 

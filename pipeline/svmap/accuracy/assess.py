@@ -26,7 +26,8 @@ def assess_map(class_map: ClassMap, labels: TestSpec, watch: Watch) -> tuple[Ass
     if not site.design:
         notes.append(
             "These figures describe the labelled places, not the whole map. For that, and for area "
-            "estimates, use `svmap draw-points`, or --design if the points are a random sample."
+            "estimates, use `svmap draw-points` and keep all its fields, or give --design if the "
+            "points are a random sample."
         )
     return found, notes
 

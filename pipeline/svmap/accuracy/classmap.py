@@ -17,6 +17,7 @@ from svmap.imagery.scene import Named, Patch
 from svmap.imagery.sources import open_spec
 from svmap.labels.keys import tidy
 from svmap.labels.legend import Class, Legend
+from svmap.labels.table import is_table
 
 NO_DATA = VALUES - 1
 
@@ -24,6 +25,8 @@ NO_DATA = VALUES - 1
 class ClassMap:
     def __init__(self, path: Path) -> None:
         self.path = path
+        if is_table(str(path)):
+            raise InputError(f"{path} is vector data. The map comes first, and is a raster.")
         with opened(dataset_at(str(path))) as dataset:
             self._names, scaled = category_names(dataset), dataset.scales[:1] not in ((), (1,))
         scene = open_spec(SceneSpec(path=str(path)))

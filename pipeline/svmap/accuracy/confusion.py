@@ -81,11 +81,11 @@ def _share(hits: np.ndarray, sizes: np.ndarray) -> Figure | None:
         return Figure(value=hits.sum() / total) if count else None
     share = hits.sum() / total
     variance = count / (count - 1) * np.square(hits - share * sizes).sum() / total**2
-    # Regions that all do equally well give no variance to go by, and then each counts once.
-    effective = total**2 / np.square(sizes).sum()
-    if variance > 1e-20:
-        effective = min(total, share * (1 - share) / variance)
-    weight = stdtrit(count - 1, 0.975) ** 2 / effective
+    # Both are 1 / pixels. With few regions that show the rarer outcome, the variance says little,
+    # and the worst case counts for more: that each region is right or wrong as a whole.
+    seen = max(1 / total, variance / max(share * (1 - share), 1e-300))
+    worst, telling = np.square(sizes).sum() / total**2, min(np.sum(hits > 0), np.sum(hits < sizes))
+    weight = stdtrit(count - 1, 0.975) ** 2 * (telling * seen + worst) / (telling + 1)
     centre, reach = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)
     low, high = (centre - reach) / (1 + weight), (centre + reach) / (1 + weight)
     return Figure(value=share, interval=(max(0, min(low, share)), min(1, max(high, share))))

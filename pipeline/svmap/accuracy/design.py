@@ -91,6 +91,7 @@ class DrawnStrata:
     source: Source
     positions: Mapping[Key, int]
     sizes: np.ndarray
+    passed_over: int  # blank points before the last one that has a class
 
     @classmethod
     def read(cls, spec: LabelSpec, grid: Grid) -> Self:
@@ -110,7 +111,9 @@ class DrawnStrata:
             )
         positions = {stratum: at for at, stratum in enumerate(sorted(sizes, key=str))}
         source = open_labels(by_stratum, grid, zero_is_class=True)
-        return cls(source, positions, np.array([sizes[stratum] for stratum in positions]))
+        labelled = [key_of(value) is not None for value in read_table(spec, None).values]
+        passed_over = int(np.sum(~np.trim_zeros(np.array(labelled, np.bool_), "b")))
+        return cls(source, positions, np.array([sizes[k] for k in positions]), passed_over)
 
     def under(self, piece: Piece) -> np.ndarray:
         """Negative where points of two strata share a pixel."""

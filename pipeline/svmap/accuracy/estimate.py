@@ -52,5 +52,7 @@ class Stratified:
         # One point says nothing of its stratum's variance, so that gets the largest there can be.
         variances = np.where(points > 1, squares / np.maximum(points - 1, 1), by_stratum(cases) / 4)
         error = np.sqrt(max(0.0, self.sizes**2 @ (variances / points))) / total
+        if error < 1e-7:  # A sample with no such error cannot say how rare they are.
+            return Figure(value=unit * share)
         interval = unit * max(0, share - Z * error), unit * min(1, share + Z * error)
         return Figure(value=unit * share, interval=interval, standard_error=unit * error)

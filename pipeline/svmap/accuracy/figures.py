@@ -7,7 +7,7 @@ Z = 1.96  # standard errors to each side
 
 class Figure(Record):
     value: float
-    interval: tuple[float, float] | None = None  # None with fewer than two regions
+    interval: tuple[float, float] | None = None  # None where the sample cannot give one
     standard_error: float | None = None  # only from a probability sample
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from svmap.accuracy.confusion import Tally, agreement
 from svmap.accuracy.design import DrawnStrata, is_drawn, with_defaults
 from svmap.accuracy.estimate import ENOUGH_ERRORS, Stratified
-from svmap.accuracy.figures import Areas, Assessment
+from svmap.accuracy.figures import Agreement, Areas, Assessment
 from svmap.config.schema import MAX_CLASSES, ClassSpec, LabelSpec, TestSpec
-from svmap.errors import InputError, listing
+from svmap.errors import InputError, listing, suggestion
 from svmap.imagery.scene import Named
 from svmap.labels.keys import Key
 from svmap.labels.legend import Legend
@@ -93,16 +93,23 @@ class Reference:
         unknown = sorted((key for key in spellings if key not in legend.positions), key=str)
         paths, names = listing(file.path for file in found), [spellings[key] for key in unknown]
         if unknown and (len(unknown) == len(spellings) or len(unknown) > MAX_CLASSES):
-            advice = "match them up in `classes`" if owner == "the model" else "use the map's codes"
+            advice = (
+                "match them up in `classes`"
+                if owner == "the model"
+                else "that the map has its .aux.xml"
+            )
             raise InputError(
                 f"The test labels in {paths} have the classes {listing(names)}, and {owner} has "
                 f"{listing(f'{c.code} ({c.name})' for c in legend.classes)}. "
                 f"Check `field`, or {advice}."
             )
+        known = [entry.name for entry in legend.classes]
+        hints = [hint for name in names[:1] if (hint := suggestion(name, known)).endswith("?")]
         lacking = f"lacks the test class {listing(names)}, so its pixels count as errors."
+        lacking += f" {hints[0]}" if hints else " If it means 'not labelled', add it to `ignore`."
         positions = legend.positions | {key: len(legend) + k for k, key in enumerate(unknown)}
         notes = [f"{owner.capitalize()} {lacking}"] if unknown else []
-        return cls(sites, [*(entry.name for entry in legend.classes), *names], positions, notes)
+        return cls(sites, [*known, *names], positions, notes)
 
     def all_notes(self) -> list[str]:
         """Complete once every survey has been walked."""
@@ -131,6 +138,7 @@ class Reference:
             points.append(np.hstack(own))
         pixels = int(by_region.entries()[3].sum())
         self._require(pixels > 0)
+        self._doubt_the_codes(plain := agreement(by_region))
         extra = [0.0] * len(self.names)  # for the classes that the map lacks
         areas = {
             name: Areas(unit=areas[name].unit, mapped=[*areas[name].mapped, *extra][: len(extra)])
@@ -145,9 +153,19 @@ class Reference:
                     f"{error} So there is no area estimate, and the test accuracy is that of the "
                     "points alone, not of the map."
                 )
-        return Assessment(
-            **dict(agreement(by_region)), pixels=pixels, classes=self.names, areas=areas
-        )
+        return Assessment(**dict(plain), pixels=pixels, classes=self.names, areas=areas)
+
+    def _doubt_the_codes(self, found: Agreement) -> None:
+        counts = np.array(found.confusion)
+        if found.accuracy < 0.5 and counts.sum() >= 30:
+            from scipy.optimize import linear_sum_assignment  # Seldom needed, and slow to load.
+
+            best = counts[linear_sum_assignment(counts, maximize=True)].sum() / counts.sum()
+            if best > found.accuracy + 0.3:
+                self.notes.append(
+                    "The test labels seem to use other codes than the map: paired differently, "
+                    f"{best:.0%} would agree. Recode them, or label by name."
+                )
 
     def _estimate(
         self, points: list[np.ndarray], areas: Mapping[str, Areas], pixels: int
@@ -158,7 +176,7 @@ class Reference:
             name = site.survey.scene.name
             if name not in areas:
                 raise _NoEstimate(f"Scene '{name}' has no map.")
-            strata, own = self._strata(site, strata, np.array(areas[name].mapped))
+            strata, own = self._strata(site, strata, areas[name])
             tally.add(strata + len(sizes), mapped, reference)
             spans[name], sizes = range(len(sizes), len(sizes) + len(own)), np.r_[sizes, own]
         sample = Stratified(tally, sizes)
@@ -169,22 +187,25 @@ class Reference:
         if sample.has_few_errors():
             self.notes.append(
                 f"Some kinds of error were seen fewer than {ENOUGH_ERRORS} times in a stratum, so "
-                "the intervals are too narrow, most of all for the areas of rare classes."
+                "the intervals are too narrow, most of all for the areas of rare classes. "
+                "More points would mend that."
             )
         design, figures = self.sites[0].design, dict(sample.agreement())
         return Assessment(**figures, pixels=pixels, classes=self.names, design=design, areas=found)
 
     def _strata(
-        self, site: Site, strata: np.ndarray, mapped: np.ndarray
+        self, site: Site, strata: np.ndarray, areas: Areas
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each point's stratum, and each stratum's size."""
+        mapped = np.array(areas.mapped)
         sizes = site.drawn.sizes if site.drawn else mapped
         counts = np.bincount(strata, minlength=len(sizes))
         found = site.survey.sources[0].found
         file = Path(found.path).name
         if abs(sizes.sum() / max(mapped.sum(), 1e-30) - 1) > 0.02:
             raise _NoEstimate(
-                f"The strata of {file} cover {sizes.sum():,.0f}, and the map {mapped.sum():,.0f}."
+                f"The strata of {file} cover {sizes.sum():,.0f} {areas.unit}, and the map "
+                f"{mapped.sum():,.0f}."
             )
         # Points from elsewhere may well lie beyond the map, but points drawn on it may not.
         labelled = sum(sum(seen.values()) for seen in found.spellings.values())
@@ -193,12 +214,20 @@ class Reference:
             raise _NoEstimate(
                 f"{lost:,} points of {file} were left out, and the rest do not represent the map."
             )
+        if site.drawn and site.drawn.passed_over > max(2, _MOST_LOST * labelled):
+            self.notes.append(
+                f"In {file}, {site.drawn.passed_over:,} points before the last labelled one are "
+                "blank. If they were passed over for being hard, the estimates flatter the map."
+            )
         # Stratifying a random sample afterwards is sharper, if every class has points to go by.
         if site.design == "random" and (counts[sizes > 0] < 2).any():
             strata, sizes = 0 * strata, sizes.sum(keepdims=True)
             counts = counts.sum(keepdims=True)
         if empty := np.flatnonzero((sizes > 0) & (counts == 0)).tolist():
-            titles = list(site.drawn.positions) if site.drawn else self.names
+            titles = self.names
+            if site.drawn:
+                named = {key: self.names[at] for key, at in self.positions.items()}
+                titles = [named.get(key, str(key)) for key in site.drawn.positions]
             raise _NoEstimate(
                 f"{file} has no usable point in the stratum {listing(titles[k] for k in empty)}."
             )

@@ -99,6 +99,13 @@ class SceneSpec(Section):
         pattern = os.path.expanduser(pattern.replace("\\", "/"))  # noqa: PTH111
         return os.path.join(glob.escape(info.context["folder"]), pattern)  # noqa: PTH118
 
+    @field_validator("stack", mode="before")
+    @classmethod
+    def _globbed(cls, given: Any) -> Any:
+        """`stack: {glob: ...}` is a glob as in the other forms, and no entry of that name."""
+        is_glob = isinstance(given, dict) and list(given) == ["glob"] and "*" in str(given["glob"])
+        return {"glob": given} if is_glob and isinstance(given["glob"], str) else given
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         forms = [form for form in _FORMS if getattr(self, form)]

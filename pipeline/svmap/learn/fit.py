@@ -53,7 +53,7 @@ def fit(
     if not method.is_svm:
         return Fit(*fit_classic(method.classifier, params, samples, labels, method.weights(labels)))
     if params.get("nu", 0) > method.largest_nu(labels):
-        raise Impossible(infeasible(method.largest_nu(labels)))
+        raise Impossible(infeasible(method, labels, method.largest_nu(labels)))
     kernel, voting = method.kernel_at(params), method.by_vote(classes)
 
     def solved(rows: Any, targets: np.ndarray, weights: np.ndarray) -> Any:
@@ -91,17 +91,20 @@ def fit(
     return Fit(svm, converged)
 
 
-def infeasible(largest_nu: float) -> str:
+def infeasible(method: Method, labels: np.ndarray, largest_nu: float) -> str:
     return (
-        f"The smallest class is too small for a nu over {largest_nu:.3g}. Lower nu, or even out "
-        "the classes."
+        f"Class {method.name_of(int(np.bincount(labels).argmin()))} is too small for a nu over "
+        f"{largest_nu:.3g}. Lower nu, or even out the classes."
     )
 
 
 def inseparable(method: Method, entangled: Sequence[Machine]) -> str:
+    duels = (
+        f"{method.name_of(first)} from {method.name_of(second)}" for first, second in entangled
+    )
     return (
         "C = inf asks for a hard margin, and the kernel does not separate "
-        f"{listing((method.duel(*machine) for machine in entangled), 4)}. Give C a finite value."
+        f"{listing(duels, 4)}. Give C a finite value."
     )
 
 

@@ -50,10 +50,10 @@ class Method:
         counts = np.bincount(sides)
         return len(sides) / (np.count_nonzero(counts) * counts[sides])
 
-    def duel(self, first: int, second: int | None) -> str:
-        """For messages. With no second class, the first stands against all."""
-        names = [f"'{self.names[k]}'" if self.names else str(k) for k in (first, second or 0)]
-        return f"{names[0]} from {'the rest' if second is None else names[1]}"
+    def name_of(self, label: int | None) -> str:
+        if label is None:
+            return "the rest"
+        return f"'{self.names[label]}'" if self.names else str(label)
 
     def largest_nu(self, labels: np.ndarray) -> float:
         """Above this, some machine's smaller side cannot supply its share of the weight."""

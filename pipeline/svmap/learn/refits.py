@@ -39,7 +39,9 @@ class Refits:
     def __call__(self, grid: Grid, report: Report) -> list[Trial]:
         limit, cells = largest_nu(self._method, self._data), cells_of(grid)
         trials = [
-            Trial(params, np.empty(0), impossible=infeasible(limit))
+            Trial(
+                params, np.empty(0), impossible=infeasible(self._method, self._data.labels, limit)
+            )
             for params in cells
             if params.get("nu", 0) > limit
         ]

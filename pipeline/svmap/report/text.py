@@ -42,7 +42,9 @@ def area(value: float) -> str:
 
 
 def estimate(figure: Figure) -> str:
-    return f"{area(figure.value)} ± {area(Z * (figure.standard_error or 0))}"
+    if figure.standard_error is None:
+        return area(figure.value) if figure.value else "not in the sample"
+    return f"{area(figure.value)} ± {area(Z * figure.standard_error)}"
 
 
 def test_set(test: Assessment) -> str:

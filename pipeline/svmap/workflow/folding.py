@@ -56,6 +56,12 @@ class Folding:
                 f"Lower `sampling.total`, or give {keys} one value each."
             )
 
+        if nus := self.settings.model.nu:
+            from svmap.learn.refits import infeasible, largest_nu  # It loads scikit-learn.
+
+            if min(nus) > (limit := largest_nu(self.method, data := self.folded())):
+                raise InputError(f"model.nu: {infeasible(self.method, data.labels, limit)}")
+
     def folded(self, shuffled: bool = False) -> Folded:
         settings, labels = self.settings, self.training.samples.classes[self.rows]
         groups = np.arange(len(labels)) if shuffled else self.groups

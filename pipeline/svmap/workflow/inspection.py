@@ -163,6 +163,6 @@ def _units(found: np.ndarray) -> str:
     _, median, high = found
     if high <= 2:
         return "reflectance, 0 to 1"
-    if high <= 255:
+    if high <= 255 and (2 * median).is_integer():
         return "8-bit numbers"
-    return "reflectance × 10,000" if 50 < median < 6000 else "other units"
+    return "reflectance × 10,000" if high > 255 and 50 < median < 6000 else "other units"

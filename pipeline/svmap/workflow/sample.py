@@ -132,7 +132,8 @@ def _vanished(
             cause, advice = "has no data", "Move the labels, or check its `nodata` and `mask`."
             if 0 < len(empty) < len(recipe.bands):
                 cause = f"has no data in band {listing(empty)}"
-                advice = f"Leave it out with `features: {{exclude: [{listing(empty)}]}}`."
+                advice = f"Leave it out with `features: {{exclude: [{', '.join(empty)}]}}`."
+                advice += " If it is a cloudy date, drop it, or use `composite`." * (len(empty) > 1)
             names = legend.names(at for at in lost if at in survey.on_nodata)
             message = f"Scene '{name}' {cause} under the labels of class {names}. {advice}"
             return LostClasses(message, classes, empty if len(empty) < len(recipe.bands) else [])

@@ -9,6 +9,7 @@ from typing import Any
 
 from svmap.config import editor
 from svmap.config.globs import scene_name
+from svmap.config.scenes import SceneSpec
 from svmap.config.schema import Config
 from svmap.errors import InputError, listing
 from svmap.imagery.sources import open_spec
@@ -109,9 +110,10 @@ def _scene(images: Sequence[Path]) -> tuple[str, Any]:
     letters = os.path.commonprefix(stems)  # noqa: RUF071  (these are names, not paths)
     shared = re.sub(r"[^\W_]*$", "", letters)  # up to a whole word
     keys = [stem.removeprefix(shared) or stem for stem in stems]
-    keys = [f"b{key}" if key.isdigit() else key for key in keys]
+    letter = "b" if len(open_spec(SceneSpec(path=str(images[0]))).bands.names) == 1 else "date"
+    keys = [f"{letter}{key}" if key.isdigit() else key for key in keys]
     if len({key.casefold() for key in keys}) < len(keys):
-        keys = [f"b{k + 1}" for k in range(len(keys))]
+        keys = [f"{letter}{k + 1}" for k in range(len(keys))]
     stack = dict(zip(keys, map(str, images), strict=True))
     return shared.strip("_-. ") or "scene", {"stack": stack}
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from svmap.accuracy.figures import Agreement
 from svmap.errors import describe, listing
+from svmap.labels.legend import Legend
 from svmap.learn.calibrate import fit_odds, fit_reach
 from svmap.learn.fit import Impossible
 from svmap.learn.search import Cell, Search, best_cell
@@ -13,6 +15,8 @@ from svmap.workflow.job import Job
 from svmap.workflow.settings import Tune
 from svmap.workflow.training_set import TrainingSet
 from svmap.workflow.tuned import Tuned
+
+_HARDLY = 0.1
 
 
 def run(job: Job) -> None:
@@ -32,6 +36,7 @@ def run(job: Job) -> None:
     assert leads is not None
     notes = [*folding.notes, *_notes(search, cells, settings)]
     found = folding.agreement(data, best.trial.predicted)
+    notes += _missed(found, folding.training.legend)
     del search  # Its matrices are large.
 
     shuffled: float | None = found.accuracy
@@ -83,3 +88,12 @@ def _notes(search: Search, cells: list[Cell], settings: Tune) -> list[str]:
             f"The solver did not converge at {listing(stuck, 4)}, so the score there is rough."
         )
     return notes
+
+
+def _missed(found: Agreement, legend: Legend) -> list[str]:
+    missed = [at for at, own in enumerate(found.producers) if own and own.value < _HARDLY]
+    return [
+        f"In validation, the model finds under {_HARDLY:.0%} of class {legend.names(missed)}. "
+        "To map more of a rare class, label more of it, or set `model.class_weight` and "
+        "`validation.metric`."
+    ] * bool(missed)
