@@ -86,4 +86,11 @@ def run(cores):
     )
     ratio = f"{usage.seconds / (decoding + predicting):.2f}× the two together"
     table.add("`svmap classify`", f"{usage.seconds:.0f}", f"{usage.peak_mb:,.0f}", ratio)
+    checked = measure(*SVMAP, "check", rasters.project("whole", whole, mask, features=FEATURES))
+    table.add(
+        "`svmap check`, with labels in one corner",
+        f"{checked.seconds:.0f}",
+        f"{checked.peak_mb:,.0f}",
+        "",
+    )
     return table

@@ -62,8 +62,8 @@ def run(cores):
             f"Search on {total:,} pixels in 10 classes †",
             afresh("large", scene, labels, sampling={"total": total}),
         )
-    settings = {"sampling": {"total": 50_000}, "model": {"C": 8, "gamma": 0.5}}
-    row("One cell on 50,000 pixels in 10 classes †", afresh("large", scene, labels, **settings))
+    settings = {"sampling": {"total": 100_000}, "model": {"C": 8, "gamma": 0.5}}
+    row("One cell on 100,000 pixels in 10 classes †", afresh("large", scene, labels, **settings))
 
     source, labels = rasters.ten_bands()
     chips = [

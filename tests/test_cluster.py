@@ -142,6 +142,6 @@ def test_jobs_run_through_a_cluster_executor(project):
     assert result.returncode == 0, result.stderr
     lines = (project.folder / "submit.jobs").read_text().splitlines()
     jobs = {job["rule"]: job for job in (json.loads(line.split("=", 1)[1]) for line in lines)}
-    assert (jobs["sample"]["threads"], jobs["tune"]["threads"], len(jobs)) == (1, 8, 8)
+    assert (jobs["report"]["threads"], jobs["tune"]["threads"], len(jobs)) == (1, 8, 8)
     assert all(job["resources"]["mem_mb"] >= 1000 for job in jobs.values())
     np.testing.assert_array_equal(project.map(), TRUTH)

@@ -48,6 +48,15 @@ def test_tiles_and_cores_change_no_label(project, shape):
     assert set(np.ravel(maps[0][0])) == {0, 1, 2, 3}
 
 
+def test_the_core_count_changes_no_bit_of_the_model(project):
+    truth = np.tile(TRUTH, (1, 70))
+    project.raster("a.tif", image(truth, noise=500))
+    project.raster("mask.tif", truth)
+    config = {"sampling": {"total": 600}, "validation": {"holdout": 0.3, "folds": 3}}
+    one, three = (dict(np.load(project.run(n, **config).output / "model.npz")) for n in (1, 3))
+    assert all(np.array_equal(one[name], three[name]) for name in one)
+
+
 def test_the_majority_filter_against_a_plain_count():
     codes = (
         np.random.default_rng(0)

@@ -105,7 +105,7 @@ def test_100_million_labelled_pixels_are_sampled_in_bounded_memory(project):
     project.config["scenes"]["a"] = {"path": "a.tif", "resolution": 10}
     tracemalloc.start()
     try:
-        found = draw(Plan(load_config(project.save())).sample(), unwatched)
+        found = draw(Plan(load_config(project.save())).sample(), 2, unwatched)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -56,7 +56,7 @@ def init(
     from svmap.workflow.starter import starter
 
     with on_screen() as watch:
-        text = starter(image, labels, field, layer, watch)
+        text = starter(image, labels, field, layer, _all_cores(), watch)
     print(text)
 
 
@@ -68,7 +68,7 @@ def check(config: Annotated[Path, typer.Argument(help="The project's YAML file."
     from svmap.workflow.inspection import Inspection
 
     with on_screen() as watch:
-        found = Inspection(load_config(config), watch)
+        found = Inspection(load_config(config), _all_cores(), watch)
     print(*found.lines(), sep="\n", flush=True)
     if found.problems:
         raise InputError("\n".join(f"Problem: {problem}" for problem in found.problems))
@@ -223,7 +223,7 @@ def assess(
         TestSpec, scene=class_map.stem, labels=str(reference), design=design, **keys
     )
     with on_screen() as watch:
-        found, notes = assess_map(ClassMap(class_map), labels, watch)
+        found, notes = assess_map(ClassMap(class_map), labels, _all_cores(), watch)
     for name, table in tables.of_assessment(found).items() if output else ():
         if (path := Path(str(output), f"{name}.csv")).resolve() == reference.resolve():
             raise InputError(f"{path} is the reference. Choose another --output.")

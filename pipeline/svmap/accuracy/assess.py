@@ -12,7 +12,9 @@ from svmap.labels.mask import Mask
 from svmap.progress import Watch
 
 
-def assess_map(class_map: ClassMap, labels: TestSpec, watch: Watch) -> tuple[Assessment, list[str]]:
+def assess_map(
+    class_map: ClassMap, labels: TestSpec, threads: int, watch: Watch
+) -> tuple[Assessment, list[str]]:
     legend, scene, site = class_map.legend, class_map.scene, _open(class_map, labels)
     positions = np.full(VALUES, -1)
     positions[[entry.code for entry in legend.classes]] = np.arange(len(legend))
@@ -20,6 +22,7 @@ def assess_map(class_map: ClassMap, labels: TestSpec, watch: Watch) -> tuple[Ass
     found = reference.compare(
         lambda _, piece: positions[class_map.codes(piece.patch).ravel()[piece.at]],
         {scene.name: class_map.areas},
+        threads,
         watch,
     )
     notes = reference.all_notes()

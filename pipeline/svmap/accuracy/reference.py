@@ -115,21 +115,25 @@ class Reference:
         """Complete once every survey has been walked."""
         return self.notes + [note for site in self.sites for note in site.survey.notes("test")]
 
-    def count(self, watch: Watch) -> np.ndarray:
+    def count(self, threads: int, watch: Watch) -> np.ndarray:
         """The usable pixels of each class."""
         counts = np.zeros(len(self.names), np.int64)
         for survey, _, _ in self.sites:
-            for piece in survey.pieces(self.positions, watch("Checking the test labels")):
+            for piece in survey.pieces(self.positions, watch("Checking the test labels"), threads):
                 counts += np.bincount(piece.classes, minlength=len(counts))
         self._require(counts.any())
         return counts
 
-    def compare(self, mapped: Mapped, areas: Mapping[str, Areas], watch: Watch) -> Assessment:
+    def compare(
+        self, mapped: Mapped, areas: Mapping[str, Areas], threads: int, watch: Watch
+    ) -> Assessment:
         """`areas` are those of each scene's whole map."""
         by_region, points = Tally(len(self.names)), []
         for survey, design, drawn in self.sites:
             own = [np.empty((3, 0), np.int64)]
-            for piece in survey.pieces(self.positions, watch(f"Testing on {survey.scene.name}")):
+            for piece in survey.pieces(
+                self.positions, watch(f"Testing on {survey.scene.name}"), threads
+            ):
                 found = mapped(survey.scene, piece)
                 strata = drawn.under(piece) if drawn else found
                 kept = (found >= 0) & (strata >= 0)

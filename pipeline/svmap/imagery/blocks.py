@@ -15,7 +15,7 @@ from svmap.imagery.gdal import opened
 from svmap.imagery.grid import slices, span, tiles
 
 _CAPACITY = 512 << 20  # three rows of blocks across a Sentinel-2 product
-_SMALLEST, _LARGEST = 128 * 128, _CAPACITY // 32  # in pixels, and in bytes
+_SMALLEST, _LARGEST = 128 * 128, _CAPACITY // 4  # in pixels, and in bytes
 
 
 class Blocks(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from svmap.errors import InputError, listing
 from svmap.imagery.features import band_values
+from svmap.imagery.grid import grown
 from svmap.imagery.mosaic import Joined
 from svmap.imagery.regrid import Regridded
 from svmap.imagery.scene import Named, Patch, View, block_tiles, walk
@@ -26,7 +27,13 @@ def patches(scene: Named, count: int) -> Iterator[tuple[Patch, np.ndarray]]:
     windows = block_tiles(scene.grid, scene.view.block, scene.view.count, _PATCH_PIXELS)
     # Steps of the golden ratio visit the scene evenly however early they stop.
     order = np.argsort((np.arange(len(windows)) * 0.6180339887 + 0.5) % 1)
-    read = (scene.read(windows[index]) for index in order)
+    # In a large scene the halo comes out of the window, or eight more blocks would be decoded.
+    inset = scene.halo * (len(windows) > 2 * count)
+    inner = (
+        grown(window, -inset * (min(window.height, window.width) > 4 * inset), scene.grid)
+        for window in map(windows.__getitem__, order)
+    )
+    read = map(scene.read, inner)
     for patch in itertools.islice((patch for patch in read if patch.valid.any()), count):
         at = np.flatnonzero(patch.valid)
         yield patch, at[:: 1 + len(at) // _VALUES_PER_PROBE]

@@ -1,8 +1,10 @@
 """Walking over the labels of one scene, and reading only the pixels under them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from rasterio.windows import Window
@@ -11,11 +13,12 @@ from svmap.errors import InputError, counted
 from svmap.imagery.grid import around, slices, tiles
 from svmap.imagery.scene import Named, Patch, fill_note
 from svmap.labels.keys import Key
-from svmap.labels.paint import CONTESTED, UNLABELLED, Source, overlay
+from svmap.labels.paint import CONTESTED, UNLABELLED, Paint, Source, overlay
 from svmap.progress import Report
 
 # Labels are painted in windows that follow from the grid alone, so no setting moves a label.
 _SIDE = 1024
+_MOST_THREADS = 8  # Each holds a window, and one thread has to keep up with them all.
 _NO_DATA = "where the scene has no data"
 
 
@@ -33,6 +36,13 @@ class Piece(NamedTuple):
         return rows + self.window.row_off, columns + self.window.col_off
 
 
+class _Part(NamedTuple):
+    window: Window
+    wanted: np.ndarray
+    classes: np.ndarray
+    regions: np.ndarray
+
+
 @dataclass
 class Survey:
     """Iterate `pieces`, and then ask for the `notes` on what was dropped."""
@@ -44,28 +54,31 @@ class Survey:
     _dropped: dict[str, int] = field(default_factory=dict)
     _filled: bool = False
 
-    def pieces(self, positions: Mapping[Key, int], report: Report) -> Iterator[Piece]:
+    def pieces(
+        self, positions: Mapping[Key, int], report: Report, threads: int = 1
+    ) -> Iterator[Piece]:
+        """In a fixed order. Other threads only paint and read ahead."""
         windows = list(tiles(self.scene.grid.window, _SIDE, _SIDE))
         landed = [False] * len(self.sources)
-        for done, window in enumerate(windows):
-            report(done, len(windows))
+
+        def painted(window: Window) -> tuple[list[Paint | None], list[Paint | None]]:
             paints = [source.paint(window, positions) for source in self.sources]
-            for k, own in enumerate(paints):
-                landed[k] = landed[k] or (own is not None and (own.classes != UNLABELLED).any())
-            if (paint := overlay(paints)) is None:
-                continue
-            self._drop("that labels of different classes claim", paint.classes == CONTESTED)
-            wanted = paint.classes >= 0
-            for source in self.avoided:
-                if other := source.paint(window, dict.fromkeys(source.found.spellings, 0)):
-                    shared = wanted & (other.classes != UNLABELLED)
-                    self._drop("that are training pixels too", shared)
-                    wanted &= ~shared
-            for part in self._parts(window, wanted):
-                inner = slices(part, window)
-                piece = self._read(part, wanted[inner], paint.classes[inner], paint.regions[inner])
-                if len(piece.at):
-                    yield piece
+            avoided = self.avoided if any(paints) else ()
+            return paints, [s.paint(window, dict.fromkeys(s.found.spellings, 0)) for s in avoided]
+
+        def parts() -> Iterator[_Part]:
+            for done, (paints, others) in enumerate(_ahead(painted, windows, threads)):
+                report(done, len(windows))
+                for k, own in enumerate(paints):
+                    landed[k] = landed[k] or bool(own and (own.classes != UNLABELLED).any())
+                if paint := overlay(paints):
+                    yield from self._parts(windows[done], paint, self._wanted(paint, others))
+
+        for part, patch in _ahead(
+            lambda part: (part, self.scene.read(part.window)), parts(), threads
+        ):
+            if len((piece := self._piece(part, patch)).at):
+                yield piece
         report(len(windows), len(windows))
         if not all(landed):
             stray = self.sources[landed.index(False)]
@@ -94,17 +107,25 @@ class Survey:
     def _drop(self, why: str, where: np.ndarray) -> None:
         self._dropped[why] = self._dropped.get(why, 0) + int(np.count_nonzero(where))
 
-    def _parts(self, window: Window, wanted: np.ndarray) -> Iterator[Window]:
+    def _wanted(self, paint: Paint, avoided: Iterable[Paint | None]) -> np.ndarray:
+        self._drop("that labels of different classes claim", paint.classes == CONTESTED)
+        wanted = paint.classes >= 0
+        for other in filter(None, avoided):
+            shared = wanted & (other.classes != UNLABELLED)
+            self._drop("that are training pixels too", shared)
+            wanted &= ~shared
+        return wanted
+
+    def _parts(self, window: Window, paint: Paint, wanted: np.ndarray) -> Iterator[_Part]:
         """Windows round the wanted pixels, small enough to read with all their bands."""
         side = _SIDE if self.scene.view.count <= 16 else _SIDE // 4
         for tile in tiles(window, side, side):
             if (inside := wanted[slices(tile, window)]).any():
-                yield around(inside, tile)
+                inner = slices(part := around(inside, tile), window)
+                yield _Part(part, wanted[inner], paint.classes[inner], paint.regions[inner])
 
-    def _read(
-        self, window: Window, wanted: np.ndarray, classes: np.ndarray, regions: np.ndarray
-    ) -> Piece:
-        patch = self.scene.read(window)
+    def _piece(self, part: _Part, patch: Patch) -> Piece:
+        window, wanted, classes, regions = part
         self._filled |= patch.padded.filled
         lost, kept = wanted & ~patch.valid, wanted & patch.valid
         self._drop(_NO_DATA, lost)
@@ -115,3 +136,15 @@ class Survey:
                     window.col_off + column, window.row_off + row, 1, 1
                 )
         return Piece(window, patch, np.flatnonzero(kept), classes[kept], regions[kept])
+
+
+def _ahead(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
+    """Like `map`. Unlike an executor's, it holds only a result for each thread."""
+    running = deque[Future[Any]]()
+    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) >= min(threads, _MOST_THREADS):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

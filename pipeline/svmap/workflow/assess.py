@@ -83,6 +83,7 @@ def _test(
     found = reference.compare(
         lambda scene, piece: delivered_at(model, scene, piece.window, settings.majority, piece.at),
         {name: summary.areas for name, summary in maps.items()},
+        job.threads,
         job.watch,
     )
     return Test(**dict(found), source="labels"), reference.all_notes()

@@ -29,7 +29,7 @@ def run(job: Job) -> None:
         training = TrainingSet.load(layout.SAMPLES)
         known = training.facts.recipe, training.ranges, training.legend
     if settings.test:
-        open_test(settings, *known, regions=False).count(job.watch)
+        open_test(settings, *known, regions=False).count(job.threads, job.watch)
     write_text(layout.CHECKED, "")
 
 

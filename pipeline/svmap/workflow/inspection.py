@@ -28,10 +28,10 @@ _MOST_ROWS = 20
 class Inspection:
     """Each step is the run's own code. One that fails is recorded, and the others go on."""
 
-    def __init__(self, config: Config, watch: Watch) -> None:
+    def __init__(self, config: Config, threads: int, watch: Watch) -> None:
         self.problems, self.notes = Problems(), list[str]()
         self._plan, self._watch = Plan(config, files_must_exist=False), watch
-        self._test_settings = self._plan.test()
+        self._test_settings, self._threads = self._plan.test(), threads
         self._recipe: Recipe | None = None
         self._ranges: np.ndarray | None = None
         self._legend: Legend | None = None
@@ -57,7 +57,7 @@ class Inspection:
             require_scheduler(config.compute.scheduler)
 
     def _learn(self) -> None:
-        training = draw(self._plan.sample(), self._watch)
+        training = draw(self._plan.sample(), self._threads, self._watch)
         self._recipe, self._ranges, self._legend = (
             training.facts.recipe,
             training.ranges,
@@ -105,7 +105,7 @@ class Inspection:
         if test.test and self._recipe and self._legend and self._ranges is not None:
             with self.problems.noted():
                 labels = open_test(test, self._recipe, self._ranges, self._legend, regions=False)
-                self._counts["Test pixels"] = labels.count(self._watch)[
+                self._counts["Test pixels"] = labels.count(self._threads, self._watch)[
                     : len(self._legend)
                 ].tolist()
                 self.notes += labels.all_notes()

@@ -38,10 +38,10 @@ class LostClasses(InputError):
 
 
 def run(job: Job) -> None:
-    draw(Sample.read(job.settings), job.watch).save(layout.SAMPLES)
+    draw(Sample.read(job.settings), job.threads, job.watch).save(layout.SAMPLES)
 
 
-def draw(settings: Sample, watch: Watch, recipe: Recipe | None = None) -> TrainingSet:
+def draw(settings: Sample, threads: int, watch: Watch, recipe: Recipe | None = None) -> TrainingSet:
     scenes = {name: open_spec(spec) for name, spec in settings.scenes.items()}
     first = next(iter(scenes))
     recipe = recipe or Recipe.from_settings(settings.features, scenes[first].bands)
@@ -61,7 +61,9 @@ def draw(settings: Sample, watch: Watch, recipe: Recipe | None = None) -> Traini
     reservoir = Reservoir(len(legend), partial(allow, factor=1 / (1 - share)))
     for number, survey in enumerate(surveys):
         lattice = Lattice.of(survey.scene.grid, survey.scene.name)
-        for piece in survey.pieces(legend.positions, watch(f"Sampling {survey.scene.name}")):
+        for piece in survey.pieces(
+            legend.positions, watch(f"Sampling {survey.scene.name}"), threads
+        ):
             _offer(reservoir, piece, recipe, lattice, seed, number)
         notes += survey.notes("training")
     if lost := np.flatnonzero(reservoir.counts == 0).tolist():
@@ -80,7 +82,7 @@ def draw(settings: Sample, watch: Watch, recipe: Recipe | None = None) -> Traini
         for s in surveys
     ):
         # The finest band was constant. Maps will be on a coarser grid, and so must training be.
-        again = draw(settings, watch, refined.recipe)
+        again = draw(settings, threads, watch, refined.recipe)
         again.facts.notes.extend(refined.notes)
         return again
     return TrainingSet(
@@ -170,7 +172,7 @@ def _look_around(
             allowed = settings.scenes[scene.name].allows_drift
             notes += drift.check(scene, drift.ranges(seen[0]), recipe.bands, allowed)
         values = [training.bands[training.scenes == number].T]
-        for patch, at in drift.patches(scene, 16):
+        for patch, at in drift.patches(scene, 12):
             values.append(band_values(patch, at))
             features.append(_features(recipe, patch, at[:: 1 + 2 * len(surveys)]))
         seen += [found] if (found := np.hstack(values)).size else []

@@ -24,7 +24,12 @@ from svmap.workflow.sample import LostClasses, draw
 
 
 def starter(
-    images: Sequence[Path], labels: Path, field: str | None, layer: str | None, watch: Watch
+    images: Sequence[Path],
+    labels: Path,
+    field: str | None,
+    layer: str | None,
+    threads: int,
+    watch: Watch,
 ) -> str:
     """Paths stay as they were given, so the config belongs in the current folder."""
     if missing := [path for path in (*images, labels) if not path.exists()]:
@@ -51,7 +56,7 @@ def starter(
     while True:  # Each round takes out what stopped the last.
         job = Plan(_validated(given | {"features": {"exclude": excluded}})).sample()
         try:
-            classes = draw(job, watch).legend.classes
+            classes = draw(job, threads, watch).legend.classes
             break
         except ZeroOrNodata:
             entry["ignore"] = [0]
