@@ -56,10 +56,11 @@ def run(cores):
         compare=partial(_against_a_tenth, small),
     )
     _orfeo(table, ten, whole, large, cores)
-    everything = "--layers", "confidence,probabilities,novelty", "--majority", 3
-    small = classify(f"{TENTH}² × 10, all layers and a filter", ten, [tenth], options=everything)
-    title, compare = f"{SIDE}² × 10, all layers and a filter", partial(_against_a_tenth, small)
+    everything = "--layers", "confidence,probabilities,novelty"
+    small = classify(f"{TENTH}² × 10, all layers", ten, [tenth], options=everything)
+    title, compare = f"{SIDE}² × 10, all layers", partial(_against_a_tenth, small)
     classify(title, ten, [whole], compare=compare, options=everything)
+    classify(f"{SIDE}² × 10, majority filter", ten, [whole], options=("--majority", 3))
     _assessing(table, MAPS / whole.name)
     classify(
         f"{SIDE}² × 10, tiled",

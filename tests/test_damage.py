@@ -19,6 +19,7 @@ from project import DATA, TRUTH, Project, image, point, squares, svmap
 from svmap import load_model, open_scene
 from svmap.config.reader import load_config
 from svmap.errors import InputError
+from svmap.files import scratch, sharing
 from svmap.workflow.plan import Plan
 
 ODD = st.sampled_from(
@@ -183,6 +184,17 @@ def test_a_truncated_input_is_named(project, name, share):
     whole = (project.folder / name).read_bytes()
     (project.folder / name).write_bytes(whole[: int(share * len(whole))])
     assert name.replace("dbf", "shp") in project.refusal(test={"scene": "a", "labels": "test.shp"})
+
+
+def test_classify_clears_a_killed_commands_files_but_not_a_running_ones(project):
+    folder, model = project.folder / "new", project.run().output / "model.npz"
+    with sharing(folder, []), scratch(folder) as running:
+        running.touch()
+        assert svmap("classify", model, project.folder / "a.tif", "-o", folder).returncode == 0
+        assert running.exists()
+    running.touch()
+    assert svmap("classify", model, project.folder / "a.tif", "-o", folder).returncode == 0
+    assert not running.exists()
 
 
 # Kills the whole run when that stage has written its last byte to a file, but not yet named it.

@@ -11,6 +11,7 @@ import typer
 
 from svmap import __version__
 from svmap.errors import InputError, exit_on_mistake, suggestion
+from svmap.startup import collect_seldom
 
 app = typer.Typer(
     add_completion=False,
@@ -122,6 +123,7 @@ def classify(
 ) -> None:
     """Write OUTPUT/<scene>.tif for each scene, with a saved model."""
     from svmap.config.schema import LAYERS, ComputeSettings
+    from svmap.files import sharing
     from svmap.maps.mapping import Job, Outcome, jobs_for_files, make_maps
     from svmap.model.file import load_model
     from svmap.progress import on_screen
@@ -141,12 +143,10 @@ def classify(
             print(f"Note: {note}", file=sys.stderr)
         print(*job.to.paths().values(), sep="\n")
 
-    jobs, compute = (
-        jobs_for_files(scenes, output, allow_drift, majority, wanted),
-        ComputeSettings(scheduler=scheduler),
-    )
-    with on_screen() as watch:
-        make_maps(load_model(model), jobs, compute, cores or _all_cores(), finished, watch)
+    jobs = jobs_for_files(scenes, output, allow_drift, majority, wanted)
+    loaded, compute = load_model(model), ComputeSettings(scheduler=scheduler)
+    with sharing(output, LAYERS), on_screen() as watch:
+        make_maps(loaded, jobs, compute, cores or _all_cores(), finished, watch)
     if failures:
         print(
             "For band files, or for keys such as `scale`, use a config with `model: {file: ...}`.",
@@ -251,6 +251,7 @@ def _all_cores() -> int:
 
 
 def main() -> None:
+    collect_seldom()
     with exit_on_mistake():
         app()
 

@@ -1,12 +1,13 @@
 """Files that are complete or absent, and telling when an input has changed."""
 
+import fcntl
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-PARTIAL = ".svmap-*.partial*"
+_PARTIAL = ".svmap-*.partial*"
 
 
 @contextmanager
@@ -28,6 +29,29 @@ def atomic(path: Path) -> Iterator[Path]:
         with partial.open("rb") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+
+
+def clear_partials(folders: Iterable[Path]) -> None:
+    """What a killed process left. No other may be writing there."""
+    for folder in folders:
+        for partial in list(folder.glob(_PARTIAL)):
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def sharing(folder: Path, subfolders: Iterable[str]) -> Iterator[None]:
+    """Several commands may write to one folder. One that finds itself alone tidies up."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # It is in use, or its file system has no such locks.
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            clear_partials([folder, *(folder / name for name in subfolders)])
+        with suppress(OSError):
+            fcntl.flock(handle, fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(handle)
 
 
 def write_text(path: Path, text: str) -> None:

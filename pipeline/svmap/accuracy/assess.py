@@ -5,7 +5,8 @@ import numpy as np
 from svmap.accuracy.census import VALUES
 from svmap.accuracy.classmap import ClassMap
 from svmap.accuracy.figures import Assessment
-from svmap.accuracy.reference import Reference, Site
+from svmap.accuracy.reference import Reference
+from svmap.accuracy.site import Site
 from svmap.config.schema import TestSpec
 from svmap.errors import InputError
 from svmap.labels.mask import Mask
@@ -18,7 +19,7 @@ def assess_map(
     legend, scene, site = class_map.legend, class_map.scene, _open(class_map, labels)
     positions = np.full(VALUES, -1)
     positions[[entry.code for entry in legend.classes]] = np.arange(len(legend))
-    reference = Reference.match([site], legend, "the map")
+    reference = Reference.match([site], legend, "the map", "that the map has its .aux.xml")
     found = reference.compare(
         lambda _, piece: positions[class_map.codes(piece.patch).ravel()[piece.at]],
         {scene.name: class_map.areas},

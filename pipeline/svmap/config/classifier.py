@@ -1,10 +1,11 @@
 """The config's `model` section."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from svmap.classifiers import CLASSIFIERS
 from svmap.config.values import (
     Listed,
     Location,
@@ -15,9 +16,10 @@ from svmap.config.values import (
     word_or,
 )
 
-ClassifierName = Literal[
-    "svm", "nu-svm", "maximum-likelihood", "minimum-distance", "lda", "logistic", "perceptron"
-]
+if TYPE_CHECKING:
+    ClassifierName = str
+else:
+    ClassifierName = Literal[*CLASSIFIERS]
 KernelName = Literal["rbf", "linear", "polynomial", "sigmoid"]
 Multiclass = Literal["one-vs-one", "one-vs-all"]
 
@@ -26,12 +28,6 @@ _KERNEL_KEYS = {
     "linear": set(),
     "polynomial": {"gamma", "coef0", "degree"},
     "sigmoid": {"gamma", "coef0"},
-}
-_CLASSIFIER_KEYS = {
-    "svm": {"kernel", "multiclass", "C", "class_weight"},
-    "nu-svm": {"kernel", "multiclass", "nu"},
-    "logistic": {"C", "class_weight"},
-    "minimum-distance": set(),
 }
 _SPELLINGS = {"poly": "polynomial", "one-vs-rest": "one-vs-all", ".inf": "inf", "infinity": "inf"}
 _MOST_CELLS = 4096
@@ -56,9 +52,9 @@ class ModelSettings(Section):
 
     file: Location | None = None
     """A saved `model.npz` to use, with no training."""
-    classifier: Annotated[ClassifierName, _Spelt] = "svm"
-    """`svm`, `nu-svm`, `maximum-likelihood`, `minimum-distance`, `lda`, `logistic` or
-    `perceptron`."""
+    classifier: Annotated[ClassifierName, _Spelt] = Field(
+        "svm", description=f"One of {', '.join(f'`{name}`' for name in CLASSIFIERS)}."
+    )
     kernel: Annotated[KernelName, _Spelt] = "rbf"
     """`rbf` is exp(-gamma·‖x - z‖²), `linear` xᵀz, `polynomial` (gamma·xᵀz + coef0)^degree, and
     `sigmoid` tanh(gamma·xᵀz + coef0)."""
@@ -102,7 +98,7 @@ class ModelSettings(Section):
         given, what = self.model_fields_set, f"`{self.classifier}`"
         if self.file and (others := given - {"file"}):
             raise ValueError(f"a saved model is not trained, so remove `{min(others)}` or `file`")
-        keys = _CLASSIFIER_KEYS.get(self.classifier, {"class_weight"})
+        keys = CLASSIFIERS[self.classifier].keys
         if "kernel" in keys:
             keys, what = keys | _KERNEL_KEYS[self.kernel], f"{what} with the {self.kernel} kernel"
         if unused := given - keys - {"classifier", "file"}:

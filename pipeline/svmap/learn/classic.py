@@ -1,15 +1,16 @@
 """The classic classifiers: scikit-learn's fits, as `Scores`."""
 
+from pkgutil import resolve_name
+
 import numpy as np
 from scipy.linalg import solve_triangular
 from sklearn.covariance import ledoit_wolf
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression, Perceptron
 
+from svmap.classifiers import CLASSIFIERS
 from svmap.learn.method import Params
 from svmap.predict.scores import Scores
 
-_ITERATIONS = 1000
 _SINGULAR = 1e-10  # a covariance's smallest eigenvalue, relative to the samples' largest variance
 
 
@@ -27,15 +28,18 @@ def fit_classic(
         return _gaussians(groups, means, priors, samples.var(axis=0).max()), True
     if kind == "lda":
         fitted = LinearDiscriminantAnalysis(priors=priors).fit(samples, labels)
-    elif kind == "logistic":
-        fitted = LogisticRegression(C=params["C"], max_iter=_ITERATIONS)
-        fitted.fit(samples, labels, weights)
     else:
-        fitted = Perceptron(max_iter=_ITERATIONS).fit(samples, labels, sample_weight=weights)
+        entry = CLASSIFIERS[kind]
+        fitted = resolve_name(str(entry.estimator))(**params, **entry.options or {})
+        fitted.fit(samples, labels, sample_weight=weights)
     slopes, intercepts = fitted.coef_, fitted.intercept_
     if len(groups) == 2:  # scikit-learn then keeps only the second class's lead.
         slopes, intercepts = np.vstack([0 * slopes, slopes]), np.r_[0, intercepts]
-    return Scores(slopes, intercepts), bool(np.max(getattr(fitted, "n_iter_", 0)) < _ITERATIONS)
+    steps, limit = (
+        np.max(getattr(fitted, "n_iter_", 0)),
+        getattr(fitted, "max_iter", None) or np.inf,
+    )
+    return Scores(slopes, intercepts), bool(steps < limit)
 
 
 def _gaussians(

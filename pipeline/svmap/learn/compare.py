@@ -7,28 +7,22 @@ from dataclasses import replace
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
+from svmap.classifiers import CLASSICS
 from svmap.learn.folds import Split
 from svmap.learn.method import Method
 from svmap.learn.search import Search, best_cell
 from svmap.learn.trial import Folded
 
-RIVALS = (
-    "maximum-likelihood",
-    "minimum-distance",
-    "lda",
-    "logistic",
-    "perceptron",
-    "random-forest",
-)
-_LOGISTIC_C = 10.0  # one value: a search would cost more than the SVM's own
+RIVALS = (*CLASSICS, "random-forest")
+_C = 10.0  # one value: a search would cost more than the SVM's own
 _TREES, _SAMPLES_PER_TREE = 100, 5000
 
 
 def rivals(method: Method, data: Folded, seed: int, threads: int) -> Iterator[np.ndarray]:
     """Held-out labels from each of RIVALS in turn, with `method`'s class weights."""
-    for name in RIVALS[:-1]:
+    for name in CLASSICS:
         search = Search(replace(method, classifier=name), data, threads)
-        yield best_cell(search.run({"C": [_LOGISTIC_C]})).trial.predicted
+        yield best_cell(search.run({"C": [_C]})).trial.predicted
 
     def forest(split: Split) -> np.ndarray:
         (train, test), labels = split, data.labels[split[0]]

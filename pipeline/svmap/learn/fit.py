@@ -60,7 +60,9 @@ def fit(
         svc = _unfitted(params, kernel, matrix is not None, threads)
         try:
             return svc.fit(
-                samples[rows] if matrix is None else matrix, targets[rows], weights[rows]
+                samples[rows] if matrix is None else matrix,
+                targets[rows],
+                weights[rows] if method.class_weight else None,
             )
         except ValueError as error:
             if "not finite" not in str(error):

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from svmap.classifiers import CLASSICS, CLASSIFIERS
 from svmap.errors import InputError
 from svmap.predict.svm import Kernel
 
@@ -30,7 +31,7 @@ class Method:
 
     @property
     def is_svm(self) -> bool:
-        return self.classifier in ("svm", "nu-svm")
+        return self.classifier not in CLASSICS
 
     def by_vote(self, classes: int) -> bool:
         """With two classes, the two schemes are one and the same machine."""
@@ -69,8 +70,8 @@ class Method:
         if math.inf in Cs and any(HARD_C <= C < math.inf for C in Cs):
             raise InputError(f"Beside an infinite C, the other values must be under {HARD_C:g}.")
         axes: dict[str, Sequence[float]] = {}
-        if self.classifier == "logistic":
-            axes = {"C": (0.1, 1.0, 10.0, 100.0)}
+        if default_cs := CLASSIFIERS[self.classifier].Cs:
+            axes = {"C": default_cs}
         elif self.is_svm:
             axes = _kernel_axes(self.kernel, features)
             if self.kernel == "rbf" and self.multiclass == "one-vs-all":

@@ -46,7 +46,7 @@ class Refits:
             if params.get("nu", 0) > limit
         ]
         sharing: dict[object, list[Params]] = {}
-        for params in cells:
+        for params in reversed(cells):  # Large gammas take longest, and the rest fill the gaps.
             if params.get("nu", 0) <= limit:
                 sharing.setdefault(self._method.kernel_at(params), []).append(params)
         folds, done = range(len(self._data.splits)), itertools.count(1)
@@ -98,13 +98,13 @@ class Refits:
             matrix, across = np.split(values, [len(samples)])
         for params in cells:
             try:
-                with sklearn.config_context(assume_finite=True):
+                with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
                     classifier, converged = fit(method, params, samples, labels, matrix=matrix)
             except Impossible as error:
                 trials.append(Trial(params, np.empty(0), impossible=str(error)))
                 continue
             if isinstance(classifier, SVM):
-                values = classifier.weighted_sums(across[:, classifier.support])
+                values = classifier.weighted_sums(across.take(classifier.support, axis=1))
                 values += classifier.intercepts
             else:
                 values = classifier.decision_values(held)

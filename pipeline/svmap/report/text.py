@@ -3,17 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from svmap.accuracy.figures import Assessment, Figure, Z
+from svmap.classifiers import CLASSIFIERS
 from svmap.errors import counted, describe
 from svmap.report.content import ModelSummary
 
 NAMES = {
-    "svm": "SVM",
-    "nu-svm": "nu-SVM",
-    "maximum-likelihood": "Maximum likelihood",
-    "minimum-distance": "Minimum distance",
-    "lda": "Linear discriminant analysis",
-    "logistic": "Logistic regression",
-    "perceptron": "Perceptron",
+    **{name: entry.title for name, entry in CLASSIFIERS.items()},
     "random-forest": "Random forest",
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -23,7 +18,7 @@ NAMES = {
 
 def title_of(model: ModelSummary) -> str:
     kernel = "RBF" if model.kernel == "rbf" else (model.kernel or "").capitalize()
-    name = f"{kernel} {NAMES.get(model.classifier, model.classifier)}".strip()
+    name = f"{kernel} {NAMES[model.classifier]}".strip()
     return ", ".join(filter(None, [name, model.multiclass, describe(model.params)]))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from svmap.errors import InputError, describe_os_error
 from svmap.files import write_text
 from svmap.progress import on_screen
+from svmap.startup import collect_seldom
 from svmap.workflow import layout
 from svmap.workflow.job import Job
 
@@ -51,4 +52,5 @@ def main(stage: str, settings: str, threads: str, log_path: str) -> int:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     sys.exit(main(*sys.argv[1:]))

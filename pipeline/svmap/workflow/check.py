@@ -50,7 +50,8 @@ def zero_is_class(settings: Test, legend: Legend | None) -> bool:
 def open_test(
     settings: Test, recipe: Recipe, ranges: np.ndarray, legend: Legend, regions: bool
 ) -> "Reference":
-    from svmap.accuracy.reference import Reference, Site
+    from svmap.accuracy.reference import Reference
+    from svmap.accuracy.site import Site
     from svmap.imagery.sources import open_spec
     from svmap.model.admission import admit
 
@@ -62,6 +63,7 @@ def open_test(
         avoided = [e for e in settings.training if settings.scenes[e.scene].shares_a_file(spec)]
         sites.append(Site.open(scene, own, avoided, zero_is_class(settings, legend), regions))
         notes += scene_notes
-    reference = Reference.match(sites, legend.knowing(settings.classes))
+    known = legend.knowing(settings.classes)
+    reference = Reference.match(sites, known, "the model", "match them up in `classes`")
     reference.notes[:0] = notes
     return reference

@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes
 from svmap.config.reader import load_config
 from svmap.config.schema import LAYERS
 from svmap.errors import InputError, exit_on_mistake
-from svmap.files import PARTIAL, write_text
+from svmap.files import clear_partials, write_text
 from svmap.report.content import Summary
 from svmap.workflow import layout, receipts, settings
 from svmap.workflow.closing import closing_lines, failure_lines
@@ -105,10 +105,8 @@ class Run:
         """Of a run that was killed. Stages write atomically, so no output is incomplete."""
         for folder in (".snakemake/locks", ".snakemake/incomplete", layout.ERRORS):
             shutil.rmtree(folder, ignore_errors=True)
-        folders = {Path(), layout.MAPS, *map(Path, LAYERS), layout.TABLES["areas"].parent}
-        for found in (*(folder.glob(PARTIAL) for folder in folders), layout.WORK.rglob(PARTIAL)):
-            for partial in list(found):
-                partial.unlink()
+        clear_partials([Path(), layout.MAPS, *map(Path, LAYERS), layout.CLAIM.parent])
+        clear_partials(layout.WORK.glob("**/"))
 
     def _write_settings(self) -> None:
         """A settings file is its rule's input, and is touched only when its text changes.

@@ -1,0 +1,51 @@
+"""The reference labels on one scene, and how they were sampled."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from svmap.accuracy.design import DrawnStrata, is_drawn, with_defaults
+from svmap.config.schema import LabelSpec, TestSpec
+from svmap.errors import InputError, listing
+from svmap.imagery.scene import Named
+from svmap.labels.sources import open_labels
+from svmap.labels.survey import Survey
+from svmap.labels.vector import Vector
+
+
+class Site(NamedTuple):
+    survey: Survey
+    design: str | None
+    drawn: DrawnStrata | None
+
+    @classmethod
+    def open(
+        cls,
+        scene: Named,
+        entries: Sequence[TestSpec],
+        avoided: Sequence[LabelSpec],
+        zero_is_class: bool,
+        regions: bool = True,
+    ) -> Self:
+        sources, designs, drawn = [], [], None
+        for entry in map(with_defaults, entries):
+            drawn = (
+                DrawnStrata.read(entry, scene.grid) if entry.design and is_drawn(entry) else None
+            )
+            sources.append(source := open_labels(entry, scene.grid, zero_is_class, regions=regions))
+            designs.append(entry.design)
+            if drawn and not source.found.spellings:
+                raise InputError(
+                    f"No point in {entry.labels} has a class yet. Fill in `{entry.field}` in a GIS."
+                )
+            if entry.design and not (isinstance(source, Vector) and source.only_points):
+                raise InputError(
+                    f"{entry.labels} is not points, so it is no probability sample. Leave out its "
+                    "design, or draw points with `svmap draw-points`."
+                )
+        if any(designs) and len(designs) > 1:
+            raise InputError(
+                f"A probability sample must be the only test labels of scene '{scene.name}'. "
+                f"Keep one of {listing(entry.labels for entry in entries)}."
+            )
+        others = [open_labels(entry, scene.grid, zero_is_class, regions=False) for entry in avoided]
+        return cls(Survey(scene, sources, others), designs[0], drawn)
