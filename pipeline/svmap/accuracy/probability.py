@@ -95,6 +95,6 @@ def _strata(points: Points, areas: Areas) -> tuple[np.ndarray, np.ndarray]:
     # Stratifying a random sample afterwards is sharper, if every class has points to go by.
     if design == "random" and counts.any() and (counts[sizes > 0] < 2).any():
         return 0 * points.strata, sizes.sum(keepdims=True)
-    if empty := [points.titles[k] for k in np.flatnonzero((sizes > 0) & (counts == 0))]:
+    if empty := [points.titles[int(k)] for k in np.flatnonzero((sizes > 0) & (counts == 0))]:
         raise NoEstimate(f"{points.file} has no usable point in the stratum {listing(empty)}.")
     return points.strata, sizes

@@ -53,7 +53,7 @@ class ModelSettings(Section):
     file: Location | None = None
     """A saved `model.npz` to use, with no training."""
     classifier: Annotated[ClassifierName, _Spelt] = Field(
-        "svm", description=f"One of {', '.join(f'`{name}`' for name in CLASSIFIERS)}."
+        default="svm", description=f"One of {', '.join(f'`{name}`' for name in CLASSIFIERS)}."
     )
     kernel: Annotated[KernelName, _Spelt] = "rbf"
     """`rbf` is exp(-gamma·‖x - z‖²), `linear` xᵀz, `polynomial` (gamma·xᵀz + coef0)^degree, and

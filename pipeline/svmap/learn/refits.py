@@ -104,7 +104,7 @@ class Refits:
                 trials.append(Trial(params, np.empty(0), impossible=str(error)))
                 continue
             if isinstance(classifier, SVM):
-                values = classifier.weighted_sums(across.take(classifier.support, axis=1))
+                values = classifier.weighted_sums(across[:, classifier.support])
                 values += classifier.intercepts
             else:
                 values = classifier.decision_values(held)
