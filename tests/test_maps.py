@@ -1,10 +1,12 @@
 """The map files, and the model file."""
 
+import gc
 import html
 import json
 import resource
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -55,6 +57,22 @@ def test_the_core_count_changes_no_bit_of_the_model(project):
     config = {"sampling": {"total": 600}, "validation": {"holdout": 0.3, "folds": 3}}
     one, three = (dict(np.load(project.run(n, **config).output / "model.npz")) for n in (1, 3))
     assert all(np.array_equal(one[name], three[name]) for name in one)
+
+
+def test_a_tiles_memory_does_not_wait_for_the_garbage_collector(project):
+    project.target(image(np.tile(TRUTH, (8, 8))))
+    project.run(features={"indices": "ndvi", "texture": {"windows": 3}}, maps={"layers": LAYERS})
+    model = load_model(project.output / "model.npz")
+    scene = model.recipe.bind("b", open_spec(SceneSpec(path=str(project.folder / "b.tif"))))
+    delivered(model, scene, scene.grid.window, 3, LAYERS)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        delivered(model, scene, scene.grid.window, 3, LAYERS)
+        assert tracemalloc.get_traced_memory()[0] < 256 * 256
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_the_majority_filter_against_a_plain_count():

@@ -51,14 +51,14 @@ def compute(recipe: Recipe, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray
 @np.errstate(all="ignore")
 def index_values(tree: Tree, bands: Mapping[str, np.ndarray]) -> np.ndarray:
     """0 where the result is undefined, as for 0/0."""
-
-    def value(node: Tree) -> Any:
-        if isinstance(node, tuple):
-            return getattr(np, node[0])(*map(value, node[1:]))
-        return bands[node] if isinstance(node, str) else node
-
-    values = value(tree)
+    values = _value(tree, bands)
     return np.where(np.isfinite(values), values, 0.0)
+
+
+def _value(node: Tree, bands: Mapping[str, np.ndarray]) -> Any:
+    if isinstance(node, tuple):
+        return getattr(np, node[0])(*(_value(child, bands) for child in node[1:]))
+    return bands[node] if isinstance(node, str) else node
 
 
 @dataclass(frozen=True, eq=False)
