@@ -197,6 +197,13 @@ def test_classify_clears_a_killed_commands_files_but_not_a_running_ones(project)
     assert not running.exists()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs XDG_CACHE_HOME")
+def test_a_cache_folder_that_cannot_be_written_is_named(project, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "a.tif" / "cache"))
+    result = svmap("run", project.save())
+    assert result.returncode == 1 and "XDG_CACHE_HOME" in result.stderr.splitlines()[-1]
+
+
 # Kills the whole run when that stage has written its last byte to a file, but not yet named it.
 KILLER = """
 import os, signal, sys

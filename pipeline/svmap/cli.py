@@ -87,7 +87,7 @@ def run(
     """Sample, tune, train, classify, assess and report. Redoes only what has changed."""
     import snakemake.cli
 
-    from svmap.workflow.run import CONFIG_KEY
+    from svmap.workflow.run import CONFIG_KEY, Run
 
     args = list(args or [])
     named = f"{CONFIG_KEY}={quote(os.fsencode(config.absolute()))}"
@@ -99,7 +99,17 @@ def run(
     # This machine's cores are no limit for a cluster's jobs, and a profile has its own say.
     if cores or not any(arg.startswith(("-e", "--executor", "--profile")) for arg in args):
         args = ["--cores", str(cores or _all_cores()), *args]
-    snakemake.cli.main(["--snakefile", str(Path(__file__).parent / "workflow/Snakefile"), *args])
+    try:
+        snakemake.cli.main(
+            ["--snakefile", str(Path(__file__).parent / "workflow/Snakefile"), *args]
+        )
+    except SystemExit as stop:
+        if stop.code == 1 and "--quiet" in args and not Run.was_reached:
+            raise InputError(
+                "Snakemake could not start. It needs a cache folder that it can write: ~/.cache, "
+                "or one that XDG_CACHE_HOME names. To see more, add: -- --verbose"
+            ) from None
+        raise
 
 
 @app.command()

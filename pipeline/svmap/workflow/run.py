@@ -25,8 +25,10 @@ _CLUSTER_THREADS = 8
 
 
 class Run:
+    was_reached = False  # whether Snakemake got as far as the Snakefile
+
     def __init__(self, workflow: Any, default_config: Path | None) -> None:
-        self._workflow = workflow
+        Run.was_reached, self._workflow = True, workflow
         self._started = False
         self._last_words: list[str] = []
         with exit_on_mistake():
