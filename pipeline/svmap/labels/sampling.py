@@ -38,6 +38,10 @@ class Samples:
         names = [field.name for field in fields(self)]
         return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
+    def thinned(self, total: int) -> np.ndarray:
+        """The positions of up to `total` of them, chosen as a smaller sample would have been."""
+        return lowest(self.classes, self.priorities, quotas(np.bincount(self.classes), total))
+
     def first(self, quotas: np.ndarray) -> Self:
         """Each class's quota of lowest priority, in order of class and then priority."""
         return self[lowest(self.classes, self.priorities, quotas)]

@@ -19,13 +19,14 @@ from svmap.predict.simd import (
     power,
     spread,
     store_narrowed,
+    whole,
 )
 from svmap.predict.svm import Kernel
 
 
 def square(count: int) -> np.ndarray:
     """Room for count × count values, and for a vector load that starts at any of them."""
-    return aligned((count, (-(-count // DOUBLE_LANES) + 1) * DOUBLE_LANES), np.float32)
+    return aligned((count, whole(count, DOUBLE_LANES) + DOUBLE_LANES), np.float32)
 
 
 def in_panels(samples: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from numba import uintp
 from svmap.learn.newton import FreeSet, free_set
 from svmap.learn.smo import WorkingSet, working_set
 from svmap.learn.solver import Problem, make_feasible, solve
-from svmap.predict.simd import DOUBLE_LANES, aligned, fma, kernel, load, store
+from svmap.predict.simd import DOUBLE_LANES, aligned, fma, kernel, load, store, whole
 
 # The effort, in rough CPU cycles, after which one problem is reported as not converged.
 BUDGET = 2e10
@@ -52,7 +52,10 @@ def solve_path(
     each fold, with 0 for a held-out sample. `Cs` ascend. If `hard`, the last C's folds are solved
     only if no bound is in the way. Returns each variable's column in H, and the solutions.
     """
-    split, size = _whole(len(runs[0])), _whole(len(runs[0])) + _whole(len(runs[1]))
+    split, size = (
+        whole(len(runs[0]), DOUBLE_LANES),
+        whole(len(runs[0]), DOUBLE_LANES) + whole(len(runs[1]), DOUBLE_LANES),
+    )
     columns, y = np.zeros(size, np.int64), np.zeros(size)
     for start, run in zip((0, split), runs, strict=True):
         own = columns[start : start + len(run)] = np.arange(run.start, run.stop)
@@ -65,8 +68,8 @@ def solve_path(
     # A large C is reached far sooner by way of smaller ones than from nothing.
     ladder = Cs[0] / 4.0 ** np.arange(int(np.log(max(Cs[0], 1.0)) / np.log(4.0)), 0, -1)
     path = Path(
-        betas=aligned((folds, size, _whole(len(Cs))), np.float64),
-        offsets=np.zeros((folds, _whole(len(Cs)))),
+        betas=aligned((folds, size, whole(len(Cs), DOUBLE_LANES)), np.float64),
+        offsets=np.zeros((folds, whole(len(Cs), DOUBLE_LANES))),
         converged=np.zeros((folds, len(Cs)), np.bool_),
         bounded=np.zeros(len(Cs), np.bool_),
     )
@@ -74,10 +77,6 @@ def solve_path(
     rungs = np.concatenate([ladder, Cs])
     _walk(problem, space.work, space.free, costs[1:], costs[0], rungs, hard, budget, state, path)
     return columns, path
-
-
-def _whole(count: int) -> int:
-    return -(-count // DOUBLE_LANES) * DOUBLE_LANES
 
 
 @kernel

@@ -24,6 +24,7 @@ from svmap.predict.simd import (
     smallest,
     spread,
     store,
+    whole,
 )
 
 _BLOCK = 64  # pixels that share a panel while it is in the first-level cache
@@ -46,7 +47,7 @@ class Nearest:
         centre, features = references.mean(axis=0, dtype=np.float64), references.shape[1]
         points = (references - centre) / spread
         axes = np.linalg.eigh(points.T @ points)[1][:, ::-1]
-        rotation = aligned((features, _whole(features)), np.float32)
+        rotation = aligned((features, whole(features, SINGLE_LANES)), np.float32)
         rotation[:, :features] = axes / spread[:, None]
         points = np.pad(points @ axes, ((0, 0), (0, features % 2)))
         leading = points[:, :_BOX_AXES]
@@ -55,7 +56,7 @@ class Nearest:
         members = np.array([np.resize(group, SINGLE_LANES) for group in groups])
         panels = aligned((len(groups), points.shape[1], SINGLE_LANES), np.float32)
         panels[:] = points[members].transpose(0, 2, 1)
-        ends = np.full((_whole(len(groups)), leading.shape[1], 2), _FAR)
+        ends = np.full((whole(len(groups), SINGLE_LANES), leading.shape[1], 2), _FAR)
         ends[: len(groups)] = np.stack([leading[members].min(1), leading[members].max(1)], axis=2)
         boxes = aligned((len(ends) // SINGLE_LANES, *ends.shape[1:], SINGLE_LANES), np.float32)
         boxes[:] = ends.reshape(len(boxes), SINGLE_LANES, -1, 2).transpose(0, 2, 3, 1)
@@ -78,10 +79,6 @@ def spread_of(samples: np.ndarray) -> np.ndarray:
     """Each feature's standard deviation, or 1 for a constant."""
     deviations = samples.std(axis=0, dtype=np.float64)
     return np.where(deviations > 0, deviations, 1.0)
-
-
-def _whole(count: int) -> int:
-    return -(-count // SINGLE_LANES) * SINGLE_LANES
 
 
 @kernel

@@ -51,6 +51,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+def whole(count: int, lanes: int) -> int:
+    """`count`, rounded up to whole vectors."""
+    return -(-count // lanes) * lanes
+
+
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

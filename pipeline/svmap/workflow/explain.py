@@ -9,7 +9,7 @@ from svmap.imagery.grid import reproject
 from svmap.imagery.sources import open_spec
 from svmap.labels.geopackage import write_points
 from svmap.labels.paint import Lattice
-from svmap.labels.sampling import Samples, lowest, quotas
+from svmap.labels.sampling import Samples
 from svmap.learn.margins import ROLES, margins
 from svmap.learn.reliance import plane, reliance
 from svmap.model.file import load_model
@@ -133,8 +133,7 @@ def _slice(model: Model, samples: Samples, scaled: np.ndarray, axes: list[int]) 
     low, high = low - room, high + room
     steps = (np.arange(_SLICE_SIDE) + 0.5) / _SLICE_SIDE
     points = np.dstack(np.meshgrid(steps, steps[::-1])).reshape(-1, 2) * (high - low) + low
-    shares = quotas(np.bincount(samples.classes), _SLICE_POINTS)
-    shown = lowest(samples.classes, samples.priorities, shares)
+    shown = samples.thinned(_SLICE_POINTS)
     supports = np.isin(shown, getattr(model.classifier, "support", ()))
     across, up = ((scaled[shown][:, axes] - low) / (high - low)).T.round(3).tolist()
     ends = np.array([low, high]) * model.scaling.spread[axes] + model.scaling.centre[axes]

@@ -12,7 +12,6 @@ from svmap.errors import InputError, suggestion
 from svmap.labels.groups import fold_groups
 from svmap.labels.keys import key_of
 from svmap.labels.legend import Legend
-from svmap.labels.sampling import lowest, quotas
 from svmap.learn.folds import as_splits, assign_folds
 from svmap.learn.method import Method, cells_of
 from svmap.learn.trial import MAX_SAMPLES, Folded
@@ -37,8 +36,7 @@ class Folding:
             notes.append(
                 f"Validation used {MAX_SAMPLES:,} of the {len(samples):,} training pixels."
             )
-            shares = quotas(np.bincount(samples.classes), MAX_SAMPLES)
-            rows = lowest(samples.classes, samples.priorities, shares)
+            rows = samples.thinned(MAX_SAMPLES)
         groups, group_notes = fold_groups(samples[rows], settings.validation, training.legend)
         if len(np.unique(groups)) == 1:
             raise InputError(
@@ -57,7 +55,8 @@ class Folding:
             )
 
         if nus := self.settings.model.nu:
-            from svmap.learn.refits import infeasible, largest_nu  # It loads scikit-learn.
+            from svmap.learn.fit import infeasible  # These load scikit-learn.
+            from svmap.learn.refits import largest_nu
 
             if min(nus) > (limit := largest_nu(self.method, data := self.folded())):
                 raise InputError(f"model.nu: {infeasible(self.method, data.labels, limit)}")

@@ -20,23 +20,20 @@ _HARDLY = 0.1
 
 
 def run(job: Job) -> None:
-    settings = Tune.read(job.settings)
-    folding, validation = (
-        Folding.of(settings, TrainingSet.load(layout.SAMPLES)),
-        settings.validation,
-    )
+    settings, training = Tune.read(job.settings), TrainingSet.load(layout.SAMPLES)
+    folding, validation = Folding.of(settings, training), settings.validation
     folding.require_searchable()
     method, data = folding.method, folding.folded()
     search = Search(method, data, job.threads, validation.metric, watch=job.watch)
     cells = search.run(settings.model.axes())
     best = best_cell(cells)
-    leads = (
-        best if len(cells) == 1 and not search.left_out else search.alone(best.params)
-    ).trial.leads
+    leads = best.trial.leads
+    if leads is None:  # Only a grid of one cell keeps them.
+        leads = search.alone(best.params).trial.leads
     assert leads is not None
     notes = [*folding.notes, *_notes(search, cells, settings)]
     found = folding.agreement(data, best.trial.predicted)
-    notes += _missed(found, folding.training.legend)
+    notes += _missed(found, training.legend)
     del search  # Its matrices are large.
 
     shuffled: float | None = found.accuracy
