@@ -14,7 +14,8 @@ from sklearn.svm import SVC
 
 from svmap.learn import fit
 from svmap.predict import simd
-from svmap.predict.predictor import Predictor
+from svmap.predict.guess import guesser
+from svmap.predict.predictor import Predictor, in_chunks
 from svmap.predict.scores import Scores
 from svmap.predict.simd import exp2, lanes_of, load, store
 from svmap.predict.svm import SVM, Kernel
@@ -131,7 +132,7 @@ def test_guessed_classes_are_proven(classes, features, C, gamma):
         features / 3
     ) ** 0.5
     svc = SVC(C=C, gamma=gamma, decision_function_shape="ovo").fit(X, y)
-    assert Predictor(from_sklearn(svc))._has_duels.any()
+    assert Predictor(from_sklearn(svc))._duel_terms.any()
     samples = np.vstack(
         [near_boundaries(svc, X[:100], X[101:201], 25), rng.normal(0, 0.4, (4000, features))]
     )
@@ -210,3 +211,21 @@ def test_exp2_keeps_its_stated_error(dtype):
     exact = np.exp2(np.maximum(x, simd.EXP2_FLOOR[size]).astype(np.float64))
     _exp2_in_place(x)
     assert np.abs(x / exact - 1).max() < simd.EXP2_ERROR[size]
+
+
+def test_rings_are_guessed_by_a_curve_and_stripes_by_a_line():
+    X = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
+    rings, stripes = np.digitize(np.hypot(*X.T), [0.55, 0.9]), np.digitize(X[:, 0], [-0.3, 0.3])
+    for labels, form in ((rings, SVM), (stripes, Scores)):
+        found = guesser(X, labels, np.full(3, 400))
+        assert isinstance(found, form)
+        assert np.mean(Predictor(found)(X) == labels) > 0.9
+
+
+def test_an_error_in_any_chunk_reaches_the_caller():
+    def work(rows):
+        if rows[0]:
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        in_chunks(10_000, 2, work)

@@ -63,6 +63,7 @@ def pairs(classes: int) -> np.ndarray:
     return np.column_stack(np.triu_indices(classes, 1))
 
 
+@cache
 def pairs_of(label: int, classes: int) -> np.ndarray:
     """(M - 1,): the pairs in which a class meets each other class, in order."""
     return np.flatnonzero((pairs(classes) == label).any(axis=1))
@@ -85,10 +86,15 @@ def leads(classifier: Classifier, values: np.ndarray, labels: np.ndarray) -> np.
     """(n, M): how far each sample's own class is ahead of each class, by (n, outputs) values."""
     rows, classes = np.arange(len(labels)), classifier.n_classes
     if not classifier.by_vote:
-        return values[rows, labels][:, None] - values
+        return score_leads(values, labels)
     (first, second), pair = pairs(classes).T, np.zeros((classes, classes), np.intp)
     pair[first, second] = pair[second, first] = np.arange(len(first))
     return values[rows[:, None], pair[labels]] * np.sign(np.arange(classes) - labels[:, None])
+
+
+def score_leads(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The same, where there is an output for each class."""
+    return scores[np.arange(len(labels)), labels][:, None] - scores
 
 
 def linear(slopes: np.ndarray, intercepts: np.ndarray) -> Expansion:

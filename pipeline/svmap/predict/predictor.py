@@ -1,6 +1,7 @@
 """A classifier's exact labels, each from the cheapest arithmetic that can prove it."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -10,8 +11,8 @@ import numpy as np
 
 from svmap.predict import verdicts
 from svmap.predict.expansion import Classifier, winners
+from svmap.predict.guess import guesser
 from svmap.predict.layout import Layout, involved, lay_out, outputs_for
-from svmap.predict.scores import Scores
 from svmap.predict.svm import SVM
 from svmap.predict.values import Scratch, scratch
 
@@ -68,6 +69,7 @@ class Predictor:
     ) -> None:
         """While a sample is open, its label is ~c for the class c to try next."""
         classifier, expansion = self.classifier, self.classifier.expansion
+        first, own = rows[0], labels[rows[0] : rows[-1] + 1]
         single, double = (
             scratch(samples.shape[1], classifier.n_classes, len(expansion.intercepts), dtype)
             for dtype in (np.float32, np.float64)
@@ -81,7 +83,7 @@ class Predictor:
         def duels(rows: np.ndarray, work: Scratch) -> np.ndarray:
             """Returns the rows whose guess was beaten."""
             guesses = labels[rows]
-            ways = np.where(self._has_duels[~guesses], ~guesses, np.int16(-1))
+            ways = np.where(self._duel_terms[~guesses], ~guesses, np.int16(-1))
             ordered, ends = rows[np.argsort(ways, kind="stable")], np.cumsum(np.bincount(ways + 1))
             for way, part in enumerate(np.split(ordered, ends[:-1]), -1):
                 attempt(part, work, way if way >= 0 else None)
@@ -94,15 +96,14 @@ class Predictor:
             trial = rows[:: len(rows) // 64][:64].copy()
             attempt(trial, single)
             precisions = precisions[bool(np.mean(labels[trial] < 0) > _OPEN_SHARE) :]
-        guessing = len(rows) >= _FEW and not len(coupling[0]) and self._has_duels.any()
+        guessing = len(rows) >= _FEW and not len(coupling[0]) and self._duel_terms.any()
         if guessing:
-            unmoved = np.zeros(samples.shape[1]), 1.0
-            verdicts.classify(samples, rows, unmoved, self._guesser, single, labels, *coupling)
-            guesses = labels[rows[0] : rows[-1] + 1]
-            np.minimum(guesses, ~guesses, out=guesses)
+            verdicts.classify(samples, rows, *self._guesser, single, labels, *coupling)
+            np.minimum(own, ~own, out=own)
         for work in precisions:
             attempt(duels(duels(rows, work), work) if guessing else rows, work)
-            rows = rows[labels[rows] < 0]
+            if not len(rows := first + np.flatnonzero(own < 0)):
+                return
         attempt(rows if guessing else rows[:0], double)
         rows = rows[labels[rows] < 0]
         for start in range(0, len(rows), 256):
@@ -116,37 +117,41 @@ class Predictor:
             return self._layouts[dtype, champion]
 
     @cached_property
-    def _has_duels(self) -> np.ndarray:
-        """The classes that are worth guessing."""
+    def _duel_terms(self) -> np.ndarray:
+        """How many terms each class's duels need, or 0 where the class is not worth guessing."""
         classifier, parts = self.classifier, self.classifier.expansion.parts
         terms = sum(len(part.points) for part in parts)
         if not classifier.by_vote or terms <= _FEW_TERMS:
-            return np.zeros(classifier.n_classes, np.bool_)
+            return np.zeros(classifier.n_classes, np.intp)
         duels = (outputs_for(classifier, label) for label in range(classifier.n_classes))
         needed = np.array([sum(len(involved(part, own)[1]) for part in parts) for own in duels])
-        return (needed > 0) & (needed < _DUEL_SHARE * terms)
+        return needed * (needed < _DUEL_SHARE * terms)
 
     @cached_property
-    @np.errstate(all="ignore")
-    def _guesser(self) -> Layout:
-        """Linear discriminants, fitted to the labels that the machine gives its own vectors."""
+    def _guesser(self) -> tuple[tuple[np.ndarray, float], Layout]:
+        """Its space and layout."""
         svm = self.classifier
         assert isinstance(svm, SVM)
         points = svm.vectors[:: 1 + len(svm.vectors) // (_FEW - 1)]
-        labels = self(points)
-        members = labels == np.arange(svm.n_classes)[:, None]
-        means = members @ points / np.maximum(members.sum(axis=1), 1)[:, None]
-        scatter = np.nan_to_num(np.atleast_2d(np.cov((points - means[labels]).T)))
-        scatter += np.eye(len(scatter)) * (0.01 * scatter.diagonal().mean() + 1e-30)
-        slopes = np.linalg.solve(scatter, means.T).T
-        levels = np.log(members.sum(axis=1) + 1e-30) - (slopes * means).sum(axis=1) / 2
-        return lay_out(Scores(slopes, levels), np.float32)
+        found = guesser(points, self(points), self._duel_terms)
+        return found.expansion.space, lay_out(found, np.float32)
 
 
 def in_chunks(count: int, threads: int, work: Callable[[np.ndarray], None]) -> None:
     """Call `work` on runs of the rows 0 … count-1, an equal number of them for each thread."""
     rounds = max(1, -(-count // (CHUNK * threads)))
     size = max(256, -(-count // (rounds * threads)))
-    chunks = (np.arange(start, min(start + size, count)) for start in range(0, count, size))
+    starts = iter(range(0, count, size))
+
+    def drain() -> None:
+        for start in starts:
+            work(np.arange(start, min(start + size, count)))
+
     with ThreadPoolExecutor(threads) as pool:
-        list((pool.map if threads > 1 else map)(work, chunks))
+        helpers = [pool.submit(drain) for _ in range(min(threads, -(-count // size)) - 1)]
+        try:
+            drain()  # This thread is awake already.
+        finally:
+            deque(starts, maxlen=0)  # After an error or Ctrl-C, the helpers find nothing left.
+        for helper in helpers:
+            helper.result()
