@@ -218,6 +218,28 @@ def test_every_variant_scores_as_in_gridsearchcv(variant, multiclass, scoring):
     )
 
 
+SPLITS = {
+    "shuffled folds": StratifiedKFold(4, shuffle=True, random_state=1),
+    "samples out of order": ShuffleSplit(3, test_size=0.3, train_size=0.6, random_state=1),
+    "repeated samples": [(np.arange(400) % 210, np.arange(210, 300))],
+    "a missing class": [(np.flatnonzero(np.arange(200) % 3), np.arange(200, 300))],
+}
+
+
+@pytest.mark.parametrize("cv", SPLITS)
+@pytest.mark.parametrize("variant", ["nu", "sigmoid"])
+def test_libsvm_takes_the_same_steps_on_a_shared_matrix(variant, cv):
+    """With so much overlap, the order of the samples changes the solution."""
+    y = np.arange(300) % 3
+    X = np.random.default_rng(5).normal(0, 1, (300, 2)) + y[:, None] / 2
+    fixed, grid = VARIANTS[variant]
+    grid = grid | {"nu": [0.05, 0.2]} if variant == "nu" else grid
+    ours = TunedSVC(cv=SPLITS[cv], n_jobs=2, **fixed, **grid).fit(X, y).cv_results_
+    svc = (NuSVC if variant == "nu" else SVC)(**fixed)
+    theirs = GridSearchCV(svc, grid, cv=SPLITS[cv], refit=False).fit(X, y).cv_results_
+    np.testing.assert_allclose(ours["mean_test_score"], theirs["mean_test_score"], atol=1e-12)
+
+
 @parametrize_with_checks(
     [
         TunedSVC(),

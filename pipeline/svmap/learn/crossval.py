@@ -11,9 +11,11 @@ import numpy as np
 
 from svmap.learn import gram
 from svmap.learn.fit import inseparable
+from svmap.learn.heldout import add_votes, decide
 from svmap.learn.method import Grid, Method, Params, cells_of, finite
-from svmap.learn.path import Workspace, decide, solve_path
+from svmap.learn.path import Workspace, solve_path
 from svmap.learn.trial import Folded, Trial
+from svmap.predict.expansion import score_leads
 from svmap.predict.svm import Machine
 from svmap.progress import Report
 
@@ -46,7 +48,8 @@ class CrossValidation:
         self._order = np.argsort(data.labels, kind="stable")
         place, ends = np.argsort(self._order), np.cumsum(np.bincount(data.labels))
         self._classes = [range(start, end) for start, end in itertools.pairwise([0, *ends])]
-        self._tests = [place[test] for _, test in data.splits]
+        self._held = place[data.tested]
+        self._spans = np.array([(span.start, span.stop) for span in data.spans])
         self._costs = self._costs_for(None)
         self._present = np.add.reduceat(self._costs[1:], [0, *ends[:-1]], axis=1) > 0
 
@@ -125,15 +128,15 @@ class CrossValidation:
     def _round(self, params: Params, Cs: list[float], H: np.ndarray, with_leads: bool) -> _Round:
         # A class that a fold lacks must lose even to a lone class, which has no machine either.
         start = np.where(self._present.T, np.float32(0), np.float32(-np.inf))
-        tally = start.repeat([len(test) for test in self._tests], axis=1)[:, :, None]
+        tally = start.repeat(np.diff(self._spans).ravel(), axis=1)[:, :, None]
         leads = np.full(tally.shape[1::-1], np.nan) if with_leads else None
         return _Round(params, Cs, H, tally.repeat(len(Cs), 2), np.ones(len(Cs), np.bool_), leads)
 
     def _trials(self, at: _Round) -> list[Trial]:
         leads, truth = at.leads, self._data.truth
         if leads is not None and not self._by_vote:
-            values = np.where(np.isinf(at.tally[:, :, 0].T), np.nan, at.tally[:, :, 0].T)
-            leads = values[np.arange(len(truth)), truth][:, None] - values
+            values = at.tally[:, :, 0].T
+            leads = score_leads(np.where(np.isinf(values), np.nan, values), truth)
         why = inseparable(self._method, sorted(at.entangled)) if at.entangled else ""
         return [
             Trial({"C": C, **at.params}, labels, bool(converged), why * math.isinf(C), leads)
@@ -157,24 +160,23 @@ class CrossValidation:
         columns, path = solve_path(
             at.H, runs, classes[first], costs[np.r_[0, folds + 1]], Cs, hard, self._local.space
         )
-        for fold, betas, offsets in zip(folds, path.betas, path.offsets, strict=True):
-            values = np.empty((len(self._tests[fold]), len(offsets)))
-            decide(at.H, columns.copy(), betas, offsets, self._tests[fold], values)
-            with self._lock:
-                self._enter(at, machine, self._data.spans[fold], values[:, : len(Cs)])
+        spans, values = self._spans[folds], np.empty((len(self._held), path.offsets.shape[1]))
+        decide(at.H, columns, path, self._held, spans, np.empty_like(columns), values)
         with self._lock:
+            self._enter(at, machine, spans, values)
             at.converged &= path.converged.all(axis=0)
             if hard and path.bounded[-1]:
                 at.entangled.add(machine)
 
-    def _enter(self, at: _Round, machine: Machine, held: slice, values: np.ndarray) -> None:
+    def _enter(self, at: _Round, machine: Machine, spans: np.ndarray, values: np.ndarray) -> None:
         first, second = machine
         if second is None:
-            at.tally[first, held] = values
+            for start, end in spans:
+                at.tally[first, start:end] = values[start:end, : len(at.Cs)]
             return
-        at.tally[first, held] += values > 0
-        at.tally[second, held] += values <= 0
+        add_votes(values, spans, at.tally[first], at.tally[second])
         if at.leads is not None:
-            truth = self._data.truth[held]
-            np.copyto(at.leads[held, second], values[:, 0], where=truth == first)
-            np.copyto(at.leads[held, first], -values[:, 0], where=truth == second)
+            held = np.concatenate([np.arange(*span) for span in spans])
+            for own, other, sign in ((first, second, 1), (second, first, -1)):
+                rows = held[self._data.truth[held] == own]
+                at.leads[rows, other] = sign * values[rows, 0]

@@ -121,7 +121,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        return self.classes_[self._predictor(X, effective_n_jobs(self.n_jobs))]
+        return self.classes_.take(self._predictor(X, effective_n_jobs(self.n_jobs)))
 
     def _given(self) -> dict[str, list[float]]:
         """The axes that are not the default ones."""
@@ -162,9 +162,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
             groups = np.arange(len(y)) if groups is None else np.asarray(groups)
             splits = as_splits(assign_folds(labels, groups, splitter.n_splits, seed=0))
         else:
-            rows = np.arange(
-                len(y)
-            )  # Indexing it turns masks and negative indices into plain ones.
+            rows = np.arange(len(y))  # Indexing it turns masks and negative indices into plain.
             splits = [(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
         if not splits or not all(len(train) and len(test) for train, test in splits):
             raise ValueError("Every fold of cv needs samples to train on and samples to test on.")

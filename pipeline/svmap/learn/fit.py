@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from svmap.errors import InputError, describe, listing
 from svmap.learn.classic import fit_classic
 from svmap.learn.method import HARD_C, Method, Params, finite
+from svmap.learn.precomputed import Precomputed
 from svmap.predict.scores import Scores
 from svmap.predict.svm import SVM, Kernel, Machine, machines
 
@@ -46,9 +47,9 @@ def fit(
     samples: np.ndarray,
     labels: np.ndarray,
     threads: int = 1,
-    matrix: np.ndarray | None = None,
+    known: Precomputed | None = None,
 ) -> Fit:
-    """Fit (n, features) samples to labels 0 … M-1. `matrix` is their kernel, if it is at hand."""
+    """Fit (n, features) samples to labels 0 … M-1."""
     samples, classes = samples.astype(np.float64, copy=False), int(labels.max()) + 1
     if not method.is_svm:
         return Fit(*fit_classic(method.classifier, params, samples, labels, method.weights(labels)))
@@ -57,12 +58,11 @@ def fit(
     kernel, voting = method.kernel_at(params), method.by_vote(classes)
 
     def solved(rows: Any, targets: np.ndarray, weights: np.ndarray) -> Any:
-        svc = _unfitted(params, kernel, matrix is not None, threads)
         try:
-            return svc.fit(
-                samples[rows] if matrix is None else matrix,
-                targets[rows],
-                weights[rows] if method.class_weight else None,
+            if known:  # Then pairs are solved together, and every fit has all the rows.
+                return known.fitted(_options(params), targets, weights)
+            return _unfitted(params, kernel, threads).fit(
+                samples[rows], targets[rows], weights[rows]
             )
         except ValueError as error:
             if "not finite" not in str(error):
@@ -80,7 +80,7 @@ def fit(
         return rows, solved(rows, labels, method.weights(labels))
 
     # LIBSVM solves the pairs one after another. Given them one at a time, it finds the same.
-    if voting and (threads == 1 or len(labels) < _SAMPLES_TO_SHARE * classes):
+    if voting and (known or threads == 1 or len(labels) < _SAMPLES_TO_SHARE * classes):
         fitted = [solved(slice(None), labels, method.weights(labels))]
         svm = from_sklearn(fitted[0], kernel, samples)
     else:
@@ -110,18 +110,22 @@ def inseparable(method: Method, entangled: Sequence[Machine]) -> str:
     )
 
 
-def _unfitted(params: Params, kernel: Kernel, precomputed: bool, sharers: int) -> Any:
-    options = {
-        "kernel": "precomputed" if precomputed else kernel.name.replace("polynomial", "poly"),
-        "gamma": kernel.gamma,
-        "coef0": kernel.coef0,
-        "degree": kernel.degree,
-        "cache_size": _KERNEL_CACHE_MB / sharers,
-    }
+def _options(params: Params) -> dict[str, Any]:
     if "nu" in params:
-        return NuSVC(nu=params["nu"], **options)
+        return {"nu": params["nu"]}
     limit = _HARD_ITERATIONS if math.isinf(params["C"]) else -1
-    return SVC(C=finite(params["C"]), max_iter=limit, **options)
+    return {"C": finite(params["C"]), "max_iter": limit}
+
+
+def _unfitted(params: Params, kernel: Kernel, sharers: int) -> Any:
+    return (NuSVC if "nu" in params else SVC)(
+        **_options(params),
+        kernel=kernel.name.replace("polynomial", "poly"),
+        gamma=kernel.gamma,
+        coef0=kernel.coef0,
+        degree=kernel.degree,
+        cache_size=_KERNEL_CACHE_MB / sharers,
+    )
 
 
 def from_sklearn(svc: Any, kernel: Kernel, samples: np.ndarray) -> SVM:

@@ -58,7 +58,8 @@ class Method:
 
     def largest_nu(self, labels: np.ndarray) -> float:
         """Above this, some machine's smaller side cannot supply its share of the weight."""
-        counts = np.unique(labels, return_counts=True)[1]
+        counts = np.bincount(labels)
+        counts = counts[counts > 0]
         other = counts.max() if self.by_vote(len(counts)) else counts.sum() - counts.min()
         return float(2 * counts.min() / (counts.min() + other)) if len(counts) > 1 else 1.0
 

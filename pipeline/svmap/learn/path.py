@@ -8,12 +8,11 @@ to the full tolerance.
 from typing import NamedTuple
 
 import numpy as np
-from numba import uintp
 
 from svmap.learn.newton import FreeSet, free_set
 from svmap.learn.smo import WorkingSet, working_set
 from svmap.learn.solver import Problem, make_feasible, solve
-from svmap.predict.simd import DOUBLE_LANES, aligned, fma, kernel, load, store, whole
+from svmap.predict.simd import DOUBLE_LANES, aligned, kernel, whole
 
 # The effort, in rough CPU cycles, after which one problem is reported as not converged.
 BUDGET = 2e10
@@ -52,10 +51,8 @@ def solve_path(
     each fold, with 0 for a held-out sample. `Cs` ascend. If `hard`, the last C's folds are solved
     only if no bound is in the way. Returns each variable's column in H, and the solutions.
     """
-    split, size = (
-        whole(len(runs[0]), DOUBLE_LANES),
-        whole(len(runs[0]), DOUBLE_LANES) + whole(len(runs[1]), DOUBLE_LANES),
-    )
+    split = whole(len(runs[0]), DOUBLE_LANES)
+    size = split + whole(len(runs[1]), DOUBLE_LANES)
     columns, y = np.zeros(size, np.int64), np.zeros(size)
     for start, run in zip((0, split), runs, strict=True):
         own = columns[start : start + len(run)] = np.arange(run.start, run.stop)
@@ -159,38 +156,3 @@ def _rescale(
         y, stretched = problem.y[k], min(abs(beta[k]) * (new / old), costs[k] * new)
         beta[k] = y * (costs[k] * new if abs(beta[k]) >= costs[k] * old else stretched)
         residual[k] = y + (residual[k] - y) * (new / old)
-
-
-@kernel
-def decide(
-    H: np.ndarray,
-    columns: np.ndarray,
-    betas: np.ndarray,
-    offsets: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-) -> None:
-    """Write one fold's (rows, Cs) decision values, with one C in each lane.
-
-    Overwrites `columns` and `betas` with those of the support vectors.
-    """
-    width, support = len(offsets), 0
-    for k in range(len(columns)):
-        used = False
-        for c in range(width):
-            used |= betas[k, c] != 0.0
-        columns[support] = columns[k]
-        for c in range(0, width, DOUBLE_LANES):
-            store(betas, support * width + c, load(betas, k * width + c))
-        support += used
-    for c in range(0, width, DOUBLE_LANES):
-        for this in range(0, len(rows), 2):
-            that = min(this + 1, len(rows) - 1)
-            this_row, that_row = H[rows[this]], H[rows[that]]
-            a = b = 0.0 - load(offsets, c)
-            for k in range(support):
-                weights, column = load(betas, k * width + c), uintp(columns[k])
-                a = fma(weights, this_row[column], a)
-                b = fma(weights, that_row[column], b)
-            store(values, this * width + c, 0.0 - a)
-            store(values, that * width + c, 0.0 - b)

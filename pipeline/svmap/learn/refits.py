@@ -1,25 +1,27 @@
 """Held-out predictions from one scikit-learn fit for each cell and fold.
 
 This serves whatever svmap's own solver does not: nu-SVMs, kernels that are no inner product, and
-the classic classifiers. A fold's kernel matrix is shared by every C or nu.
+the classic classifiers. One kernel matrix is shared by every fold, and by every C or nu.
 """
 
 import itertools
-import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import sklearn
 
 from svmap.learn.fit import Impossible, fit, infeasible, repeatable
 from svmap.learn.method import Grid, Method, Params, cells_of
+from svmap.learn.precomputed import Precomputed
 from svmap.learn.trial import Folded, Trial
 from svmap.predict.expansion import leads, winners
-from svmap.predict.svm import SVM
+from svmap.predict.svm import SVM, Kernel
 from svmap.progress import Report
 
-_MATRIX_BYTES = 3e9  # of all threads together
+_ROWS_PER_TASK = 256
 
 
 def largest_nu(method: Method, data: Folded) -> float:
@@ -32,90 +34,122 @@ class Refits:
     """A `Validator`."""
 
     def __init__(self, method: Method, data: Folded, threads: int = 1) -> None:
-        fitting = int(_MATRIX_BYTES // (8 * len(data.labels) ** 2)) if method.is_svm else threads
-        self._method, self._data, self._threads = method, data, max(1, min(threads, fitting))
-        self._local = threading.local()
+        self._method, self._data, self._threads = method, data, threads
+        self._limit = largest_nu(method, data)
+        self._room = np.empty(0)  # Fresh memory would cost more than the values that go in it.
 
     def __call__(self, grid: Grid, report: Report) -> list[Trial]:
-        limit, cells = largest_nu(self._method, self._data), cells_of(grid)
-        trials = [
-            Trial(
-                params, np.empty(0), impossible=infeasible(self._method, self._data.labels, limit)
-            )
-            for params in cells
-            if params.get("nu", 0) > limit
-        ]
-        sharing: dict[object, list[Params]] = {}
-        for params in reversed(cells):  # Large gammas take longest, and the rest fill the gaps.
-            if params.get("nu", 0) <= limit:
+        trials, cells = [], cells_of(grid)
+        sharing: dict[Kernel, list[Params]] = {}
+        for params in reversed(cells):  # A large C or nu takes longest, and the rest fill the gaps.
+            if params.get("nu", 0) > self._limit:
+                why = infeasible(self._method, self._data.labels, self._limit)
+                trials.append(Trial(params, np.empty(0), impossible=why))
+            else:
                 sharing.setdefault(self._method.kernel_at(params), []).append(params)
-        folds, done = range(len(self._data.splits)), itertools.count(1)
+        done, fits = itertools.count(1), (len(cells) - len(trials)) * len(self._data.splits)
         pool = ThreadPoolExecutor(self._threads)
         with repeatable():
             try:
-                futures = [
-                    [pool.submit(self._fold, group, fold, len(cells) == 1) for fold in folds]
-                    for group in sharing.values()
-                ]
-                for group in futures:
-                    by_fold = []
-                    for future in group:
-                        by_fold.append(future.result())
-                        report(next(done), len(futures) * len(folds))
-                    trials += map(_joined, zip(*by_fold, strict=True))
+                for which, group in sharing.items():
+                    by_cell: list[list[Trial]] = [[] for _ in group]
+                    for matrix, folds in self._matrices(which, pool):
+                        futures = [
+                            (found, pool.submit(fold.trial, params, matrix, len(cells) == 1))
+                            for params, found in zip(group, by_cell, strict=True)
+                            for fold in folds
+                        ]
+                        for found, future in futures:
+                            found.append(future.result())
+                            report(next(done), fits)
+                    trials += map(_joined, by_cell)
             finally:
                 pool.shutdown(cancel_futures=True)
         return trials
 
-    def _room(self, rows: int, columns: int) -> np.ndarray:
-        """This thread's own. Fresh memory would cost more than the values that go in it."""
-        if getattr(self._local, "room", np.empty(0)).size < rows * columns:
-            self._local.room = None  # Freed before the next is taken.
-            self._local.room = np.empty(rows * columns)
-        return self._local.room[: rows * columns].reshape(rows, columns)
+    @cached_property
+    def _arrangements(self) -> list[tuple[np.ndarray, list["_Fold"]]]:
+        """The samples of each matrix that a kernel needs, and the folds that it serves.
 
-    def _fold(self, cells: list[Params], fold: int, with_leads: bool) -> list[Trial]:
-        data, method, (train, test) = self._data, self._method, self._data.splits[fold]
-        if method.by_vote(data.n_classes):
-            # LIBSVM groups by class anyway, and this way it reads the matrix in order.
-            train = train[np.argsort(data.labels[train], kind="stable")]
-        present, labels = np.unique(data.labels[train], return_inverse=True)
+        Where the problem has no single solution, LIBSVM's depends on the order of the samples. So
+        folds share a matrix only if they keep that order, as all but shuffled splits do.
+        """
+        method, data = self._method, self._data
+
+        def grouped(rows: np.ndarray) -> np.ndarray:
+            """LIBSVM groups by class anyway, and this way it reads the matrix in order."""
+            voting = method.by_vote(data.n_classes)
+            return rows[np.argsort(data.labels[rows] * voting, kind="stable")]
+
+        if all((np.diff(train) > 0).all() for train, _ in data.splits):
+            order = grouped(np.arange(len(data.labels)))
+            place = np.argsort(order)
+            places = [(np.sort(place[train]), place[test]) for train, test in data.splits]
+            return [(order, [_Fold(method, data, order, *split) for split in places])]
+        arrangements = []
+        for train, test in data.splits:
+            order = np.r_[grouped(train), test]
+            split = np.split(np.arange(len(order)), [len(train)])
+            arrangements.append((order, [_Fold(method, data, order, *split)]))
+        return arrangements
+
+    def _matrices(
+        self, which: Kernel, pool: Executor
+    ) -> Iterator[tuple[np.ndarray, list["_Fold"]]]:
+        """Each overwrites the one before. The classic classifiers get an empty one."""
+        for order, folds in self._arrangements:
+            side = len(order) * self._method.is_svm
+            if self._room.size < side**2:
+                self._room = np.empty(side**2)
+            matrix = self._room[: side**2].reshape(side, side)
+            samples = self._data.samples[order[:side]].astype(np.float64)
+            chunks = [slice(k, k + _ROWS_PER_TASK) for k in range(0, side, _ROWS_PER_TASK)]
+            for future in [
+                pool.submit(which.matrix, samples[r], samples, matrix[r]) for r in chunks
+            ]:
+                future.result()
+            if which.name == "rbf":  # LIBSVM rounds the rest to float32, but here each bit counts.
+                np.fill_diagonal(matrix, 1.0)
+            yield matrix, folds
+
+
+class _Fold:
+    """Its classes are those that it trains on. `train` and `test` are positions in `order`."""
+
+    def __init__(
+        self, method: Method, data: Folded, order: np.ndarray, train: np.ndarray, test: np.ndarray
+    ) -> None:
+        self._data, self._order, self._train, self._test = data, order, train, test
+        present, self._labels = np.unique(data.labels[order[train]], return_inverse=True)
         if isinstance(method.class_weight, tuple):
             method = replace(method, class_weight=tuple(method.class_weight[k] for k in present))
-        method = replace(method, names=[method.names[k] for k in present] if method.names else ())
-        samples, held = (data.samples[rows].astype(np.float64) for rows in (train, test))
-        known = np.flatnonzero(np.isin(data.labels[test], present))
-        own = np.searchsorted(present, data.labels[test][known])
-        ahead = np.full((len(test), data.n_classes), np.nan) if with_leads else None
+        names = [method.names[k] for k in present] if method.names else ()
+        self._method, self._present = replace(method, names=names), present
+
+    def trial(self, params: Params, matrix: np.ndarray, with_leads: bool) -> Trial:
+        data, present, tested = self._data, self._present, self._order[self._test]
+        ahead = np.full((len(tested), data.n_classes), np.nan) if with_leads else None
         if len(present) == 1:
-            return [Trial(params, present.repeat(len(test)), leads=ahead) for params in cells]
-
-        kernel, trials = method.kernel_at(cells[0]), []
-        matrix, across = None, held
-        if method.is_svm:
-            both = np.vstack([samples, held])
-            values = kernel.matrix(both, samples, self._room(len(both), len(samples)))
-            matrix, across = np.split(values, [len(samples)])
-        for params in cells:
-            try:
-                with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-                    classifier, converged = fit(method, params, samples, labels, matrix=matrix)
-            except Impossible as error:
-                trials.append(Trial(params, np.empty(0), impossible=str(error)))
-                continue
-            if isinstance(classifier, SVM):
-                values = classifier.weighted_sums(across[:, classifier.support])
-                values += classifier.intercepts
-            else:
-                values = classifier.decision_values(held)
-            if ahead is not None:
-                ahead[np.ix_(known, present)] = leads(classifier, values[known], own)
-            predicted = present[winners(classifier, values)]
-            trials.append(Trial(params, predicted, converged, leads=ahead))
-        return trials
+            return Trial(params, present.repeat(len(tested)), leads=ahead)
+        samples = data.samples.take(self._order[self._train], axis=0)
+        known = Precomputed(matrix, self._train)
+        try:
+            with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+                classifier, converged = fit(self._method, params, samples, self._labels, 1, known)
+        except Impossible as error:
+            return Trial(params, np.empty(0), impossible=str(error))
+        if isinstance(classifier, SVM):
+            values = known.decision_values(classifier, self._test)
+        else:
+            values = classifier.decision_values(data.samples[tested].astype(np.float64))
+        if ahead is not None:
+            rows = np.flatnonzero(np.isin(data.labels[tested], present))
+            own = np.searchsorted(present, data.labels[tested[rows]])
+            ahead[np.ix_(rows, present)] = leads(classifier, values[rows], own)
+        return Trial(params, present[winners(classifier, values)], converged, leads=ahead)
 
 
-def _joined(folds: tuple[Trial, ...]) -> Trial:
+def _joined(folds: list[Trial]) -> Trial:
     if failed := [fold for fold in folds if fold.impossible]:
         return failed[0]
     ahead = [fold.leads for fold in folds if fold.leads is not None]
