@@ -47,7 +47,7 @@ def test_olofssons_example():
     assert [round(own.value, 2) for own in found.users] == [0.88, 0.73, 0.93, 0.96]
     assert [round(1.96 * own.standard_error, 2) for own in found.users] == [0.07, 0.10, 0.04, 0.02]
     assert [round(own.value, 2) for own in found.producers] == [0.75, 0.85, 0.93, 0.96]
-    assert sample.has_few_errors()
+    assert sample.shaky() == [0, 1]  # The two rare classes.
 
 
 def test_olofssons_example_from_files(project):
@@ -86,7 +86,21 @@ def test_intervals_cover_the_truth_given_ten_errors_of_each_kind():
             ]
         )
     assert np.all(np.abs(np.mean(hits, axis=0) - 0.95) <= 0.02), np.mean(hits, axis=0)
-    assert not stratified((shares * 500).astype(int), sizes).has_few_errors()
+    assert not stratified((shares * 500).astype(int), sizes).shaky()
+
+
+def test_area_intervals_cover_the_truth_unless_they_are_called_shaky():
+    rng, hits = np.random.default_rng(0), {True: [], False: []}
+    for _ in range(500):
+        sizes = rng.dirichlet(np.full(5, 0.6)) + 0.003
+        wrong = rng.uniform(0.02, 0.5, (5, 1))
+        shares = np.eye(5) * (1 - wrong) + wrong * rng.dirichlet(np.full(5, 0.5), 5)
+        points = np.maximum(450 * sizes, 50).astype(int)
+        sample = stratified(rng.multinomial(points, shares), sizes)
+        for label, (area, truth) in enumerate(zip(sample.areas(), sizes @ shares, strict=True)):
+            hits[label in sample.shaky()].append(bool(area.interval) and covers(area, truth))
+    assert np.mean(hits[True]) < 0.92 and 0.93 < np.mean(hits[False]) < 0.97
+    assert len(hits[True]) < len(hits[False]) / 2
 
 
 def test_independent_pixels_get_scikit_learns_scores_and_wilsons_interval():

@@ -11,7 +11,7 @@ import numpy as np
 from svmap.accuracy.confusion import Tally, agreement
 from svmap.accuracy.figures import Agreement, Figure, Z
 
-ENOUGH_ERRORS = 10
+_WIDER = 1.15
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,20 @@ class Stratified:
         figures = [self._ratio(reference == k, within, whole) for k in range(self.tally.size)]
         return [figure for figure in figures if figure]
 
-    def has_few_errors(self) -> bool:
-        """Whether some kind of error was seen so rarely that the normal approximation fails."""
+    def shaky(self) -> list[int]:
+        """The classes whose intervals rest on too few points for the normal approximation.
+
+        One more point of the class and one more of another, in each stratum, would widen them much.
+        """
         groups, _, reference, counts = self.tally.entries()
         seen = np.zeros((len(self.sizes), self.tally.size))
         np.add.at(seen, (groups, reference), counts)
-        return bool((seen[np.ix_(self.sizes > 0, seen.any(axis=0))] < ENOUGH_ERRORS).any())
+        points = np.maximum(seen.sum(axis=1, keepdims=True), 1)
+        weights = self.sizes**2 / np.maximum(points.ravel() - 1, 1)
+        found, padded = (
+            weights @ (p * (1 - p)) for p in (seen / points, (seen + 1) / (points + 2))
+        )
+        return np.flatnonzero(seen.any(axis=0) & (padded > _WIDER**2 * found)).tolist()
 
     def _ratio(self, hits: np.ndarray, cases: np.ndarray, unit: float = 1.0) -> Figure | None:
         groups, _, _, counts = self.tally.entries()

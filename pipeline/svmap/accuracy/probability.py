@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmap.accuracy.confusion import Tally
-from svmap.accuracy.estimate import ENOUGH_ERRORS, Stratified
+from svmap.accuracy.estimate import Stratified
 from svmap.accuracy.figures import Agreement, Areas
 from svmap.accuracy.site import Site
 from svmap.errors import listing
@@ -35,10 +35,10 @@ class Points(NamedTuple):
 
 
 def estimate(
-    samples: Sequence[Points], areas: Mapping[str, Areas], classes: int
+    samples: Sequence[Points], areas: Mapping[str, Areas], classes: Sequence[str]
 ) -> tuple[Agreement, dict[str, Areas], list[str]]:
     """Also gives notes. The scenes' strata together are the strata of one sample."""
-    tally, sizes, spans, notes = Tally(classes), np.empty(0), {}, []
+    tally, sizes, spans, notes = Tally(len(classes)), np.empty(0), {}, []
     for points in samples:
         name, drawn = points.site.survey.scene.name, points.site.drawn
         if name not in areas:
@@ -53,11 +53,11 @@ def estimate(
                 "blank. If they were passed over for being hard, the estimates flatter the map."
             )
     whole = Stratified(tally, sizes)
-    if whole.has_few_errors():
+    if shaky := [f"'{classes[label]}'" for label in whole.shaky()]:
         notes.append(
-            f"Some kinds of error were seen fewer than {ENOUGH_ERRORS} times in a stratum, so the "
-            "intervals are too narrow, most of all for the areas of rare classes. More points "
-            "would mend that."
+            f"The intervals of {listing(shaky)} may be too narrow: there are too few points to "
+            "show how much of such a class hides within the others. Draw more, with a smaller "
+            "--error."
         )
     found = {
         name: areas[name].model_copy(update={"estimated": whole.areas(span)})

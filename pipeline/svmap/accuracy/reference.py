@@ -102,7 +102,7 @@ class Reference:
         design = self.sites[0].design
         try:
             if design:
-                figures, areas, notes = estimate(samples, areas, len(self.names))
+                figures, areas, notes = estimate(samples, areas, self.names)
                 self.notes.extend(notes)
         except NoEstimate as error:
             design = None
