@@ -1,7 +1,7 @@
 """Every key of the config, with its default and its documentation."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -26,6 +26,7 @@ from svmap.config.values import (
     word_or,
 )
 from svmap.errors import suggestion
+from svmap.textures import STATISTICS
 
 MAX_CODE = 65_534
 MAX_CLASSES = 255
@@ -94,7 +95,10 @@ def _odd(window: int) -> int:
 
 
 Window = Annotated[int, Field(ge=3, le=MAX_WINDOW), AfterValidator(_odd)]
-Statistic = Annotated[Literal["mean", "std"], Lowercase]
+if TYPE_CHECKING:
+    Statistic = str
+else:
+    Statistic = Annotated[Literal[*STATISTICS], Lowercase]
 
 
 class TextureSettings(Section):
@@ -102,8 +106,10 @@ class TextureSettings(Section):
 
     windows: Annotated[tuple[Window, ...], Field(min_length=1), Listed] = (5,)
     """Sides in pixels: odd, from 3 to 51. Default: 5."""
-    stats: Annotated[tuple[Statistic, ...], Field(min_length=1), Listed] = ("mean", "std")
-    """`mean`, `std` or both. Default: both."""
+    stats: Annotated[tuple[Statistic, ...], Field(min_length=1), Listed] = Field(
+        default=("mean", "std"),
+        description=f"Any of `{'`, `'.join(STATISTICS)}`. Default: `mean` and `std`.",
+    )
 
 
 class FeatureSettings(Section):

@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from svmap.config.expressions import Tree, names_in, parse
 from svmap.imagery.recipe import Recipe
 from svmap.imagery.scene import Patch
+from svmap.textures import STATISTICS
+
+if TYPE_CHECKING:
+    from svmap.imagery.texture import Windows
 
 
 def band_values(patch: Patch, at: np.ndarray) -> np.ndarray:
@@ -25,15 +29,14 @@ def compute(recipe: Recipe, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray
     unbroken = len(at) and at[-1] - at[0] == len(at) - 1 and (np.diff(at) == 1).all()
     where = slice(at[0], at[-1] + 1) if unbroken else at
     rows = dict(zip(recipe.bands, patch.values[:, top:bottom], strict=True))
-    padded = dict(zip(recipe.bands, patch.padded.values[:, top : bottom + 2 * halo], strict=True))
 
-    @lru_cache(maxsize=1)  # A band's deviation follows its mean.
-    def statistics(band: str, window: int) -> np.ndarray:
-        from svmap.imagery.texture import window_statistics  # Only this needs numba.
+    @lru_cache(maxsize=1)  # A band's statistics follow each other, and share their work.
+    def windows(band: str, side: int) -> "Windows":
+        from svmap.imagery.texture import Windows  # Only this needs numba.
 
-        return window_statistics(
-            padded[band], patch.padded.valid[top : bottom + 2 * halo], halo, window
-        )
+        skip, (values, valid) = halo - side // 2, patch.padded[:2]
+        around = np.s_[top + skip : bottom + 2 * halo - skip, skip : width + 2 * halo - skip]
+        return Windows(values[recipe.bands.index(band)][around], valid[around], side)
 
     for feature in recipe.features:
         if feature.kind == "band":
@@ -44,8 +47,7 @@ def compute(recipe: Recipe, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray
             values = index_values(tree, dict(zip(names_in(tree), inputs, strict=True)))
             yield values.clip(*feature.limits) if feature.limits else values
         else:
-            means, deviations = statistics(feature.bands[0], feature.window)
-            yield (means if feature.kind == "mean" else deviations).ravel()[where]
+            yield STATISTICS[feature.kind](windows(feature.bands[0], feature.window)).ravel()[where]
 
 
 @np.errstate(all="ignore")

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 from svmap.config import expressions
 from svmap.config.schema import MAX_FEATURES, MAX_WINDOW, FeatureSettings
 from svmap.errors import InputError, listing
 from svmap.imagery.bands import Bands
 from svmap.imagery.scene import Named, Scene
+from svmap.textures import STATISTICS
 
 
 @dataclass(frozen=True)
 class Feature:
     name: str
-    kind: Literal["band", "index", "mean", "std"]
+    kind: str  # band, index, or one of STATISTICS
     bands: tuple[str, ...]  # for an index, those that its names stand for, in order of first use
     window: int = 1
     expression: str | None = None
@@ -26,7 +27,8 @@ class Feature:
             names = expressions.names_in(expressions.parse(self.expression or ""))
             return len(names) == len(self.bands) and self.window == 1
         windows = [1] if self.kind == "band" else range(3, MAX_WINDOW + 1, 2)
-        return len(self.bands) == 1 and self.window in windows
+        known = self.kind == "band" or self.kind in STATISTICS
+        return known and len(self.bands) == 1 and self.window in windows
 
 
 @dataclass(frozen=True)

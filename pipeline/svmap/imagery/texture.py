@@ -1,34 +1,40 @@
-"""The mean and standard deviation of the valid pixels in square windows.
+"""The square windows round a band's pixels, and the mean and deviation of what is valid in them.
 
 Each sum adds its terms in one fixed order, down and then across, so a pixel's value does not depend
 on the tile. Running sums would be quicker for large windows, but round differently in each tile.
 """
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from svmap.predict.simd import kernel
 
 
-def window_statistics(values: np.ndarray, valid: np.ndarray, halo: int, window: int) -> np.ndarray:
-    """(2, row, column) means and deviations, for arrays with `halo` more pixels on every side."""
-    height, width = (size - 2 * halo for size in valid.shape)
-    found, down, across = (
-        np.empty((2, height, width)),
-        np.empty((3, valid.shape[1])),
-        np.empty((3, width)),
-    )
-    values, valid = np.ascontiguousarray(values, np.float64), np.ascontiguousarray(valid)
-    _statistics(values, valid, halo - window // 2, window, down, across, found)
-    return found
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """The arrays have side // 2 more pixels on every side than a statistic does."""
+
+    values: np.ndarray
+    valid: np.ndarray
+    side: int
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """(2, row, column): the means and the standard deviations."""
+        height, width = (size - self.side + 1 for size in self.valid.shape)
+        down, across = np.empty((3, self.valid.shape[1])), np.empty((3, width))
+        values, found = np.ascontiguousarray(self.values, np.float64), np.empty((2, height, width))
+        _statistics(values, np.ascontiguousarray(self.valid), self.side, down, across, found)
+        return found
 
 
 @kernel
 def _statistics(
     values: np.ndarray,
     valid: np.ndarray,
-    skip: int,
     window: int,
     down: np.ndarray,
     across: np.ndarray,
@@ -39,10 +45,10 @@ def _statistics(
         for term in range(3):
             _clear(down[term])
             _clear(across[term])
-        for other in range(row + skip, row + skip + window):
+        for other in range(row, row + window):
             _add_row(values[other], valid[other], down[0], down[1], down[2])
         for term in range(3):
-            for shift in range(skip, skip + window):
+            for shift in range(window):
                 _add(down[term, shift:], across[term])
         _finish(across[0], across[1], across[2], found[0, row], found[1, row])
 

@@ -35,11 +35,8 @@ def fit_classic(
     slopes, intercepts = fitted.coef_, fitted.intercept_
     if len(groups) == 2:  # scikit-learn then keeps only the second class's lead.
         slopes, intercepts = np.vstack([0 * slopes, slopes]), np.r_[0, intercepts]
-    steps, limit = (
-        np.max(getattr(fitted, "n_iter_", 0)),
-        getattr(fitted, "max_iter", None) or np.inf,
-    )
-    return Scores(slopes, intercepts), bool(steps < limit)
+    limit = getattr(fitted, "max_iter", None)  # With none, `n_iter_` is missing or None.
+    return Scores(slopes, intercepts), not limit or bool(np.max(fitted.n_iter_) < limit)
 
 
 def _gaussians(

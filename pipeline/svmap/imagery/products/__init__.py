@@ -1,9 +1,18 @@
-"""Satellite products as they are downloaded. A sensor is one module, listed in `SENSORS`."""
+"""Satellite products as they are downloaded.
 
-from svmap.imagery.products import landsat, sentinel2
+Each module here but `product` is a sensor, with a pattern `METADATA` and a function `describe`.
+"""
+
+import pkgutil
+from importlib import import_module
+
 from svmap.imagery.products.product import Package, Product
 
-SENSORS = (sentinel2, landsat)
+SENSORS = [
+    import_module(f"{__name__}.{module.name}")
+    for module in pkgutil.iter_modules(__path__)
+    if module.name != "product"
+]
 
 
 def find_product(path: str) -> Product | None:
