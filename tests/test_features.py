@@ -152,3 +152,12 @@ def test_a_constant_bands_texture_is_left_out_too(project):
 def test_texture_at_another_resolution_gets_a_note(project):
     project.target(image(), profile={"transform": TRANSFORM @ Affine.scale(3)})
     assert "pixels of 30 m" in project.run(features={"texture": {}}).notes
+
+
+def test_a_large_scene_with_valid_pixels_only_along_its_edge(project):
+    values, labels = np.zeros((4, 1600, 1600), np.uint16), np.zeros((1600, 1600), np.uint8)
+    values[:, :2, :32], labels[:2, :32] = image()[:, :2], TRUTH[:2]
+    project.raster("a.tif", values, nodata=0)
+    project.raster("mask.tif", labels)
+    project.run(features={"texture": {"windows": 5}})
+    np.testing.assert_array_equal(project.map(), labels)

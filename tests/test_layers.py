@@ -1,5 +1,7 @@
 """Probabilities, confidence and novelty."""
 
+import re
+
 import numpy as np
 import pytest
 import rasterio
@@ -208,3 +210,13 @@ def test_earlier_layers_are_no_scenes_and_nobodys_tables_are_replaced(project):
     project.output = project.folder
     project.run(maps={"layers": "novelty"})
     assert list(project.run(maps={}).summary["maps"]) == ["a", "in_b"]
+
+
+def test_the_report_pictures_the_scenes_that_the_validation_does_not_cover(project):
+    season = image(seed=2)
+    season[3] = season[3, :, ::-1]
+    for name in "bcdefg":
+        project.raster(f"{name}.tif", season if name == "f" else image(seed=ord(name)))
+        project.config["scenes"][name] = f"{name}.tif"
+    page = (project.run().output / "report.html").read_text("utf-8")
+    assert re.findall(r'alt="The image of (\w)"', page) == list("afbc")

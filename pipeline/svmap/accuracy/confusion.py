@@ -37,9 +37,10 @@ class Tally:
         return groups, mapped, reference, counts
 
     def _merge(self) -> tuple[np.ndarray, np.ndarray]:
-        keys, counts = map(np.concatenate, zip(*self._parts, strict=True))
-        keys, at = np.unique(keys, return_inverse=True)
-        self._parts = [(keys, np.bincount(at, counts).astype(np.int64))]
+        if len(self._parts) > 1:
+            keys, counts = map(np.concatenate, zip(*self._parts, strict=True))
+            keys, at = np.unique(keys, return_inverse=True)
+            self._parts = [(keys, np.bincount(at, counts).astype(np.int64))]
         return self._parts[0]
 
 

@@ -78,10 +78,9 @@ def is_drawn(spec: LabelSpec) -> bool:
     return is_table(spec.labels) and {STRATUM, SIZE} <= {name.lower() for name in fields_of(spec)}
 
 
-def with_defaults(spec: _Spec) -> _Spec:
+def with_defaults(drawn: _Spec) -> _Spec:
     """Drawn points need neither `field` nor `design`."""
-    update = {"field": spec.field or CLASS, "design": "stratified"}
-    return spec.model_copy(update=update) if is_drawn(spec) else spec
+    return drawn.model_copy(update={"field": drawn.field or CLASS, "design": "stratified"})
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,10 @@ class Site(NamedTuple):
         regions: bool = True,
     ) -> Self:
         sources, designs, drawn = [], [], None
-        for entry in map(with_defaults, entries):
-            drawn = (
-                DrawnStrata.read(entry, scene.grid) if entry.design and is_drawn(entry) else None
-            )
+        for entry in entries:
+            if is_drawn(entry):
+                entry = with_defaults(entry)
+                drawn = DrawnStrata.read(entry, scene.grid)
             sources.append(source := open_labels(entry, scene.grid, zero_is_class, regions=regions))
             designs.append(entry.design)
             if drawn and not source.found.spellings:

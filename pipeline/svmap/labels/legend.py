@@ -4,7 +4,7 @@ import colorsys
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -94,14 +94,14 @@ class Legend:
         return listing(f"'{self.classes[at].name}'" for at in positions)
 
 
-def default_colors(names: Sequence[str], taken: Collection[str | None] = ()) -> list[str]:
-    """Distinct colours that avoid those `taken`. Water is blue, forest green, and so on."""
-    colors: dict[int, str] = {}
+def with_default_colors(names: Sequence[str], given: Sequence[str | None]) -> list[str]:
+    """Fills the gaps in `given` with distinct colours. Water is blue, forest green, and so on."""
+    colors = {at: color for at, color in enumerate(given) if color}
     for pattern, color in _USUAL.items():
         fitting = [at for at, name in enumerate(names) if re.search(pattern, name, re.IGNORECASE)]
-        if (fitting := [at for at in fitting if at not in colors]) and color not in taken:
+        if (fitting := [at for at in fitting if at not in colors]) and color not in given:
             colors[fitting[0]] = color
-    used = {*colors.values(), *taken}
+    used = set(colors.values())
     spare = (color for color in map(_color, itertools.count()) if color not in used)
     return [colors.get(at) or next(spare) for at in range(len(names))]
 

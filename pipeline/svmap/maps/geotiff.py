@@ -88,14 +88,14 @@ def _block(grid: Grid) -> int:
 
 def _write_tiles(
     paths: Mapping[str, Path], grid: Grid, model: Model, produce: Callable[[Write], None]
-) -> dict[str, int]:
-    """Returns each file's `_checksum`."""
-    sums = dict.fromkeys(paths, 0)
+) -> dict[str, np.ndarray]:
+    """Returns each file's `_column_sums`."""
+    sums = {name: np.zeros(grid.width, np.int64) for name in paths}
 
     def write(window: Window, values: Mapping[str, np.ndarray]) -> None:
         for name, dataset in datasets.items():
             dataset.write(values[name], window=window)
-            sums[name] += _checksum(values[name])
+            sums[name][window.toslices()[1]] += _column_sums(values[name])
 
     with contextlib.ExitStack() as stack:
         datasets = {
@@ -139,18 +139,18 @@ def _copy(plain: Path, target: Path, name: str, grid: Grid, threads: int) -> Non
     )
 
 
-def _checksum(values: np.ndarray) -> int:
+def _column_sums(values: np.ndarray) -> np.ndarray:
     """A block that was lost reads as all zeros, or as all nodata."""
-    return int(values.sum(dtype=np.uint64))
+    return values.sum(axis=(0, 1), dtype=np.int64)
 
 
-def _read_back(path: Path, grid: Grid, written: int) -> Iterator[tuple[Window, np.ndarray]]:
+def _read_back(path: Path, grid: Grid, written: np.ndarray) -> Iterator[tuple[Window, np.ndarray]]:
     """GDAL does not always report a write that fails while a file is being closed."""
     with contextlib.suppress(InputError), opened(str(path)) as dataset:
         for window in tiles(grid.window, 512, 512):
             values = dataset.read(window=window)
-            written -= _checksum(values)
+            written[window.toslices()[1]] -= _column_sums(values)
             yield window, values
-        if not written:
+        if not written.any():
             return
     raise OSError(errno.EIO, "the map did not reach the disk whole", str(path.parent))

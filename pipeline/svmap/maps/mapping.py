@@ -37,7 +37,8 @@ class Job:
     name: str
     spec: SceneSpec
     to: Destination
-    preview: Path | None = None
+    preview: Path | None = None  # written for a scene that the validation does not cover
+    featured: bool = False  # or else if this is set
     majority: int | None = None
 
 
@@ -161,9 +162,10 @@ def _make_map(
         census = write_map(job.to, scene.grid, model, produce, threads)
     except InputError as error:
         return error
-    if job.preview:
+    summary = _summary(model, job.name, census, novel, list(notes))
+    if job.preview and (job.featured or summary.covered is False):
         picture.save(job.preview, model.nodata)
-    return _summary(model, job.name, census, novel, list(notes))
+    return summary
 
 
 def _classify_tile(model: Model, job: _TileJob) -> _Tile:

@@ -35,14 +35,13 @@ def render(
     environment.globals |= {"text": text, "figures": figures, "ramps": pictures.RAMPS}
     colors = {entry.code: entry.color for entry in summary.classes}
     regions = np.array(insight.slice.classes) if insight and insight.slice else None
+    uncovered_first = sorted(summary.maps.items(), key=lambda item: item[1].covered is not False)
     versions = {"svmap": summary.version, "Python": platform.python_version()}
     versions |= {name: version(name) for name in _LIBRARIES} | {"GDAL": rasterio.__gdal_version__}
     return environment.get_template("page.html").render(
         **dict(summary),
         insight=insight,
-        listed_maps=sorted(summary.maps.items(), key=lambda item: item[1].covered is not False)[
-            :30
-        ],
+        listed_maps=uncovered_first[:30],
         pictures={name: pictures.of_preview(own, colors) for name, own in previews.items()},
         regions=None
         if regions is None

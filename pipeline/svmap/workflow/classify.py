@@ -17,7 +17,8 @@ def run(job: Job) -> None:
             name,
             order.scene,
             layout.destination(name, order.layers),
-            layout.preview_of(name) if order.preview else None,
+            layout.preview_of(name),
+            order.preview,
             order.majority,
         )
         for name, order in orders.items()

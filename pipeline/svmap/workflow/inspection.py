@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svmap.accuracy.design import with_defaults
+from svmap.accuracy.design import is_drawn, with_defaults
 from svmap.config.schema import Config, LabelSpec
 from svmap.errors import Problems, counted, listing
 from svmap.imagery.area import pixel_metres
@@ -105,9 +105,8 @@ class Inspection:
         if test.test and self._recipe and self._legend and self._ranges is not None:
             with self.problems.noted():
                 labels = open_test(test, self._recipe, self._ranges, self._legend, regions=False)
-                self._counts["Test pixels"] = labels.count(self._threads, self._watch)[
-                    : len(self._legend)
-                ].tolist()
+                counts = labels.count(self._threads, self._watch)
+                self._counts["Test pixels"] = counts[: len(self._legend)].tolist()
                 self.notes += labels.all_notes()
 
     def _open_labels(self, entry: LabelSpec) -> None:
@@ -115,7 +114,8 @@ class Inspection:
             scene = open_spec(self._plan.scenes[entry.scene])
             named = Named(entry.scene, scene.view(scene.bands.usual[:1]))
         zero = zero_is_class(self._test_settings, self._legend)
-        source = open_labels(with_defaults(entry), named.grid, zero, regions=False)
+        spec = with_defaults(entry) if is_drawn(entry) else entry
+        source = open_labels(spec, named.grid, zero, regions=False)
         positions = dict.fromkeys(source.found.spellings, 0)
         next(Survey(named, [source]).pieces(positions, self._watch("Checking the labels")), None)
 

@@ -32,6 +32,7 @@ CHECKED = WORK / "checked"
 BATCHES = WORK / "batches"
 RECEIPTS = WORK / "maps"
 PREVIEWS = WORK / "previews"
+PICTURED = 4  # maps in the report
 
 RESULTS = (MODEL, TUNING_CSV, SUMMARY, REPORT, MAPS, LOGS, WORK, PIXELS, *TABLES.values())
 

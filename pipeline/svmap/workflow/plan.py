@@ -17,7 +17,6 @@ from svmap.labels.files import fingerprint_labels
 from svmap.workflow import layout, provenance, settings
 from svmap.workflow.settings import digest
 
-_PREVIEWS = 4
 # A job takes over a second to start, so scenes with less data than this share one.
 _OWN_JOB_BYTES = 64 << 20
 
@@ -65,7 +64,7 @@ class Plan:
         elif config.model.file and self.adopts:
             file = config.model.file
             jobs["model"] = settings.Adopt(state=digest(stamp(Path(file))), file=file)
-        previews, majority = self.maps[:_PREVIEWS], config.maps.majority
+        previews, majority = self.maps[: layout.PICTURED], config.maps.majority
         layers = tuple(sorted(set(config.maps.layers)))
         batches: dict[str, dict[str, settings.MapOrder]] = {}
         for name in self.maps:

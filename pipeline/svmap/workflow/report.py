@@ -16,10 +16,11 @@ def run(job: Job) -> None:
     settings, summary = Report.read(job.settings), Summary.read(layout.SUMMARY)
     model, previews = load_model(layout.MODEL), {}
     insight = Insight.read(layout.INSIGHT) if settings.explained else None
-    for name in settings.previews:
-        if name in summary.maps:
-            with np.load(layout.preview_of(name)) as arrays:
-                previews[name] = dict(arrays)
+    uncovered = [name for name, found in summary.maps.items() if found.covered is False]
+    featured = [name for name in settings.previews if name in summary.maps]
+    for name in list(dict.fromkeys([*featured[:1], *uncovered, *featured]))[: layout.PICTURED]:
+        with np.load(layout.preview_of(name)) as arrays:
+            previews[name] = dict(arrays)
     page = render(
         summary, model.training.tuning, insight, previews, settings.config, settings.inputs
     )

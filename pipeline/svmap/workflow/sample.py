@@ -176,7 +176,8 @@ def _look_around(
             values.append(band_values(patch, at))
             features.append(_features(recipe, patch, at[:: 1 + 2 * len(surveys)]))
         seen += [found] if (found := np.hstack(values)).size else []
-    return drift.ranges(np.hstack(seen)), np.vstack(features), notes
+    # In a large scene, the patches can miss a few valid pixels that lie on their edges.
+    return drift.ranges(np.hstack(seen)), np.vstack(features or [training.features]), notes
 
 
 def _features(recipe: Recipe, patch: Patch, at: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from svmap.errors import InputError, listing
 from svmap.imagery.sources import open_spec
 from svmap.labels.guess import guess_field
 from svmap.labels.keys import key_of
-from svmap.labels.legend import Class, default_colors
+from svmap.labels.legend import Class, with_default_colors
 from svmap.labels.mask import ZeroOrNodata
 from svmap.labels.table import is_table
 from svmap.progress import Watch
@@ -126,10 +126,10 @@ def _scene(images: Sequence[Path]) -> tuple[str, Any]:
 def _class_lines(classes: Sequence[Class], names: dict[Any, str]) -> Iterator[str]:
     titles = [names.get(entry.code, entry.name) for entry in classes]
     keys = [key_of(title) for title in titles]
-    colors = default_colors(titles, [entry.color for entry in classes])
+    colors = with_default_colors(titles, [entry.color for entry in classes])
     for at, (entry, title) in enumerate(zip(classes, titles, strict=True)):
         title = title if keys.count(keys[at]) == 1 else f"{title} {entry.code}"
-        yield f"  {entry.code}: {_yaml({'name': title, 'color': entry.color or colors[at]})}"
+        yield f"  {entry.code}: {_yaml({'name': title, 'color': colors[at]})}"
 
 
 def _yaml(value: Any) -> str:

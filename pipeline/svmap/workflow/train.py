@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmap.files import write_text
-from svmap.labels.legend import Legend, default_colors
+from svmap.labels.legend import Legend, with_default_colors
 from svmap.learn.fit import fit, repeatable
 from svmap.learn.method import Method
 from svmap.model.evidence import ONE, Evidence
@@ -58,9 +58,5 @@ def run(job: Job) -> None:
 
 def _colored(legend: Legend, configured: dict[int, str]) -> Legend:
     given = [configured.get(entry.code) or entry.color for entry in legend.classes]
-    names = [entry.name for entry, color in zip(legend.classes, given, strict=True) if not color]
-    spare = iter(default_colors(names, given))
-    return Legend(
-        replace(entry, color=color or next(spare))
-        for entry, color in zip(legend.classes, given, strict=True)
-    )
+    colors = with_default_colors([entry.name for entry in legend.classes], given)
+    return Legend(replace(c, color=color) for c, color in zip(legend.classes, colors, strict=True))
