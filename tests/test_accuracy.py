@@ -271,3 +271,16 @@ def test_what_a_sample_cannot_show_is_said(project):
     shown = assessed(np.where(fields["id"] % 3, np.minimum(fields["stratum"], 2), np.nan))
     assert "29 points before the last labelled one" in shown and "not in the sample" in shown
     assert "paired differently, 100% would agree" in assessed(fields["stratum"] % 3 + 1)
+
+
+def test_a_class_that_no_point_has_gets_no_estimate_and_options_are_named(project):
+    project.raster("map.tif", TRUTH)
+    spots = [
+        (point(row, column), min(TRUTH[0, column], 2)) for row in range(9) for column in (1, 15, 30)
+    ]
+    project.vector("p.gpkg", spots, fields={"other": np.arange(27)})
+    arguments = "assess", "map.tif", "p.gpkg", "--design", "stratified", "-o", "t"
+    assert "Choose one with --field." in svmap(*arguments, cwd=project.folder).stderr
+    svmap(*arguments, "--field", "cover", cwd=project.folder)
+    found = [row["estimated"] for row in rows_of(project.folder / "t/areas.csv")]
+    assert all(found[:2]) and not found[2]

@@ -1,5 +1,7 @@
 """Stacks, mosaics, composites, globs of folders, and the keys that fit every form."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import rasterio
@@ -214,6 +216,18 @@ def test_a_mosaic_of_mixed_units_is_refused(project):
     np.testing.assert_array_equal(project.run().map("b"), np.hstack([TRUTH, TRUTH]))
 
 
+def test_a_glob_of_dates_takes_its_band_names_once(project):
+    for seed, date in enumerate(("june", "july")):
+        project.raster(f"dates/{date}.tif", image(seed=seed), None)
+    dates = {"glob": "dates/*.tif", "band_names": list(BANDS)}
+    features = {"bands": ["Red", "nir"], "exclude": "july_nir", "indices": "ndvi"}
+    project.run(scenes={"a": {"stack": dates}}, features=features)
+    expected = "july_red june_red june_nir july_ndvi june_ndvi"
+    assert project.summary["model"]["features"] == expected.split()
+    beside = {"stack": {"glob": "dates/*.tif"}, "band_names": list(BANDS)}
+    assert "inside the `stack`" in project.refusal(scenes={"a": beside})
+
+
 @pytest.mark.filterwarnings("ignore:All-NaN")
 def test_a_composite_is_the_median_of_the_clear_dates(project, values):
     rng = np.random.default_rng(0)
@@ -379,3 +393,18 @@ def test_a_stack_of_a_glob(project):
     project.run(scenes={"a": {"stack": {"glob": "bands/*.tif"}}})
     assert project.summary["model"]["features"] == sorted(BANDS)
     np.testing.assert_array_equal(project.map(), TRUTH)
+
+
+def test_a_composite_of_folders_that_each_have_a_mask(project, values):
+    for date in range(3):
+        project.raster(f"dates/{date}/image.tif", np.full((4, 32, 32), 100 * 2**date, "uint16"))
+        project.raster(f"dates/{date}/cloud.tif", (date + 1 == TRUTH).astype("uint8"))
+    each = {
+        "glob": "dates/*/",
+        "mosaic": ["image.tif"],
+        "mask": {"path": "cloud.tif", "invalid": 1},
+    }
+    with contextlib.chdir(project.folder):
+        np.testing.assert_array_equal(
+            values(composite=each)[0], np.array([300, 250, 150])[TRUTH - 1]
+        )

@@ -4,6 +4,7 @@ import gc
 import html
 import json
 import resource
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -18,6 +19,7 @@ import rasterio.shutil
 from affine import Affine
 
 from project import DATA, TRANSFORM, TRUTH, image, mask, read_map, squares, svmap
+from svmap.accuracy.classmap import ClassMap
 from svmap.config.scenes import SceneSpec
 from svmap.config.schema import LAYERS
 from svmap.errors import InputError
@@ -285,6 +287,43 @@ def test_no_map_replaces_an_image(project):
     assert "is not one of svmap's maps" in project.summary["failed"]["b"]
     result = svmap("classify", "out/model.npz", "b.vrt", "-o", "out/maps", cwd=project.folder)
     assert result.returncode == 1 and source.read_bytes() == before
+
+
+@pytest.mark.parametrize("edit", ["painted", "overviews", "cut short"])
+def test_a_map_that_was_painted_on_is_kept(project, edit):
+    path = project.run().output / "maps/a.tif"
+    if edit == "cut short":
+        path.write_bytes(path.read_bytes()[:-40])
+    else:
+        with rasterio.open(path, "r+", ignore_cog_layout_break="YES") as file:
+            if edit == "painted":  # As many pixels go up as down.
+                file.write(TRUTH[None, :4, ::-1][..., 1:], window=((0, 4), (0, 31)))
+            else:
+                file.build_overviews([2])
+    before = path.read_bytes()
+    failed = project.run().summary["failed"]
+    if edit == "painted":
+        assert "has been edited" in failed["a"] and path.read_bytes() == before
+    else:
+        assert not failed and (project.map() == TRUTH).all()
+
+
+def test_class_names_survive_without_the_sidecar(project):
+    project.run(classes={1: "<forêt> & co", 2: "crop", 3: "lake"})
+    alone = shutil.copy(project.output / "maps/a.tif", project.folder / "alone.tif")
+    assert [c.name for c in ClassMap(alone).legend.classes] == ["<forêt> & co", "crop", "lake"]
+
+
+def test_a_batch_with_a_saved_model_says_each_thing_once(project):
+    shutil.copy(project.run().output / "model.npz", project.folder)
+    scenes = {name: project.raster(f"{name}.tif", image(), None).name for name in "xyz"}
+    del project.config["training"]
+    test = {"scene": "x", "labels": "mask.tif"}
+    project.run(scenes=scenes, model={"file": "model.npz"}, test=test, output="out")
+    assert project.notes.count("matched by position") == 2  # For the test, and for the other maps.
+    assert "The same holds for 'z'." in project.notes
+    assert "does not know where it was trained" in project.notes
+    assert "played no part" not in (project.output / "report.html").read_text("utf-8")
 
 
 def test_a_model_in_format_1_makes_the_same_map(tmp_path):

@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from svmap import errors
+
 if TYPE_CHECKING:
     from svmap.imagery.arrays import open_scene
     from svmap.learn.estimator import TunedSVC
     from svmap.model.file import load_model
 
-__version__ = "0.2.0"
-__all__ = ["TunedSVC", "load_model", "open_scene"]
+__version__ = "0.3.0"
+__all__ = ["TunedSVC", "errors", "load_model", "open_scene"]
 
 # Imported on first use: every stage is its own process, and scikit-learn alone takes a second.
 _HOMES = {

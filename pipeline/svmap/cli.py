@@ -1,8 +1,10 @@
 """The `svmap` command: arguments in, messages out. Each command imports only what it needs."""
 
 import os
+import re
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import quote
@@ -158,10 +160,8 @@ def classify(
     with sharing(output, LAYERS), on_screen() as watch:
         make_maps(loaded, jobs, compute, cores or _all_cores(), finished, watch)
     if failures:
-        print(
-            "For band files, or for keys such as `scale`, use a config with `model: {file: ...}`.",
-            file=sys.stderr,
-        )
+        if any("`" in failure for failure in failures):  # It names a key of the config.
+            print("Keys such as `scale` go in a config with `model: {file: ...}`.", file=sys.stderr)
         raise InputError("\n".join(failures))
 
 
@@ -232,13 +232,17 @@ def assess(
     labels = from_options(
         TestSpec, scene=class_map.stem, labels=str(reference), design=design, **keys
     )
-    with on_screen() as watch:
-        found, notes = assess_map(ClassMap(class_map), labels, _all_cores(), watch)
+    options = partial(re.sub, rf"`({'|'.join(keys)})`", r"--\1")
+    try:
+        with on_screen() as watch:
+            found, notes = assess_map(ClassMap(class_map), labels, _all_cores(), watch)
+    except InputError as error:
+        raise InputError(options(str(error))) from None
     for name, table in tables.of_assessment(found).items() if output else ():
         if (path := Path(str(output), f"{name}.csv")).resolve() == reference.resolve():
             raise InputError(f"{path} is the reference. Choose another --output.")
         write_text(path, tables.as_csv(table))
-    print(*text.assessment_lines(found), *(f"Note: {note}" for note in notes), sep="\n")
+    print(*text.assessment_lines(found), *(f"Note: {options(note)}" for note in notes), sep="\n")
 
 
 @app.command()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmap.accuracy.confusion import Tally
+from svmap.accuracy.design import SIZE
 from svmap.accuracy.estimate import Stratified
 from svmap.accuracy.figures import Agreement, Areas
 from svmap.accuracy.site import Site
@@ -78,12 +79,15 @@ def _require_complete(points: Points, areas: Areas) -> None:
         if abs(drawn.sizes.sum() - mapped) > _AREA_TOLERANCE * mapped:
             raise NoEstimate(
                 f"The strata of {points.file} cover {drawn.sizes.sum():,.0f} {areas.unit}, and the "
-                f"map {mapped:,.0f}."
+                f"map {mapped:,.0f}. Either they were drawn on another area, or `{SIZE}` has "
+                "changed, as by a thousands separator."
             )
         lost = sum(seen.total() for seen in survey.sources[0].found.spellings.values()) - kept
     if _too_many(lost, kept):
         raise NoEstimate(
-            f"{lost:,} points of {points.file} were left out, so the rest do not represent the map."
+            f"{lost:,} points of {points.file} are repeats, or lie off the map or on training "
+            "pixels, and the rest do not represent the map. If they fell on training pixels by "
+            "chance, use `svmap assess`, which keeps them."
         )
 
 

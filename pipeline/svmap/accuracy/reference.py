@@ -107,8 +107,8 @@ class Reference:
         except NoEstimate as error:
             design = None
             self.notes.append(
-                f"{error} So there is no area estimate, and the test accuracy is that of the "
-                "points alone, not of the map."
+                "There is no area estimate, and the test accuracy is that of the points alone, "
+                f"not of the map. {error}"
             )
         return Assessment(
             **dict(figures), pixels=pixels, classes=self.names, design=design, areas=dict(areas)

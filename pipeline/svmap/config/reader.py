@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from svmap.config.schema import Config
-from svmap.errors import InputError, suggestion
+from svmap.errors import InputError, listing, suggestion
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 _Section = typing.TypeVar("_Section", bound=BaseModel)
@@ -153,6 +153,8 @@ def _sentence(problem: Any, root: type[BaseModel]) -> str:
     advice = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if kind in ("model_type", "dict_type"):
         advice = "it should be keys with values, each as `key: value`"
+        if kind == "model_type":
+            advice += f". Its keys are {listing(_keys_at(root, place), 15)}"
     elif kind.endswith("_parsing"):
         advice = advice.split(",")[0]
     if isinstance(found, dict | list | tuple):

@@ -103,8 +103,9 @@ class SceneSpec(Section):
     @classmethod
     def _globbed(cls, given: Any) -> Any:
         """`stack: {glob: ...}` is a glob as in the other forms, and no entry of that name."""
-        is_glob = isinstance(given, dict) and list(given) == ["glob"] and "*" in str(given["glob"])
-        return {"glob": given} if is_glob and isinstance(given["glob"], str) else given
+        is_scene = isinstance(given, dict) and given.keys() <= cls.model_fields.keys()
+        is_glob = is_scene and isinstance(given.get("glob"), str) and "*" in given["glob"]
+        return {"glob": given} if is_glob else given
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -33,11 +33,27 @@ class Bands:
         folded = [own.casefold() for own in self.names]
         return folded.index(name.casefold()) if name.casefold() in folded else None
 
+    def prefixes(self, name: str) -> list[str]:
+        """What stands before it in each band of that name: `june_` in a stack, or nothing."""
+        ending = f"_{name}".casefold()
+        return [own[: -len(name)] for own in self.names if f"_{own}".casefold().endswith(ending)]
+
     def choose(self, wanted: Sequence[str] | None, excluded: Sequence[str]) -> list[int]:
-        """Positions from 0 for the config's names, numbers and ranges."""
+        """Positions from 0 for the config's names, numbers and ranges.
+
+        In a stack of dates, `red` stands for the red band of each.
+        """
+        wanted, excluded = wanted and self._of_each_entry(wanted), self._of_each_entry(excluded)
         chosen = self.usual if wanted is None else self._parse("features.bands", wanted)
         dropped = set(self._parse("features.exclude", excluded))
         return [band for band in dict.fromkeys(chosen) if band not in dropped]
+
+    def _of_each_entry(self, words: Sequence[str]) -> list[str]:
+        def meant(word: str) -> list[str]:
+            plain = self.find(word) is not None or not word[:1].isalpha()
+            return [word] if plain else [prefix + word for prefix in self.prefixes(word)] or [word]
+
+        return [name for word in words for name in meant(word)]
 
     def _parse(self, key: str, words: Sequence[str]) -> list[int]:
         positions: list[int] = []

@@ -19,6 +19,7 @@ from rasterio.io import MemoryFile
 from svmap.errors import InputError
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+CLASS_TAG = "SVMAP_CLASS_"  # with a code, for the name of that class
 _NAME, _VALUE = "2", "5"  # what a column of an attribute table is for
 _READING = {
     "GDAL_NUM_THREADS": "1",  # Tiles are already spread over the cores.
@@ -93,6 +94,9 @@ def category_names(dataset: Any) -> dict[int, str]:
         rows = ([cell.text or "" for cell in row] for row in vrt.iterfind(".//Row"))
         pairs = ((row[usages.index(_VALUE)], row[usages.index(_NAME)]) for row in rows)
         names = {int(code): name for code, name in pairs if code.isdecimal()}
+    if not names:  # A map of svmap's that has lost its sidecar.
+        tags = ((re.fullmatch(rf"{CLASS_TAG}(\d+)", k), name) for k, name in dataset.tags().items())
+        names = {int(code[1]): name for code, name in tags if code}
     return {code: name for code, name in names.items() if name}
 
 

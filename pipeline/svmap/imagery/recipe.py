@@ -78,13 +78,9 @@ class Recipe:
 def _indices(name: str, expression: str, source: Bands) -> Iterator[Feature]:
     """One for the scene, or one for each entry of a stack that has the bands."""
     needed = expressions.names_in(expressions.parse(expression))
-    first = needed[0]
-    prefixes = [
-        band[: -len(first)] for band in source.names if f"_{band.casefold()}".endswith(f"_{first}")
-    ]
     found = {
         prefix: tuple(source.names[at] for at in positions if at is not None)
-        for prefix in prefixes
+        for prefix in source.prefixes(needed[0])
         if None not in (positions := [source.find(prefix + band) for band in needed])
     }
     if not found:

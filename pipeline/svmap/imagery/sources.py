@@ -99,9 +99,11 @@ def _renamed(spec: SceneSpec, bands: Bands) -> Bands:
     if not spec.band_names:
         return bands
     if len(spec.band_names) != len(bands.names):
+        advice = " For each date's, put `band_names` inside the `stack`." * bool(spec.stack)
         raise InputError(
             f"{spec.path or 'The scene'} has {counted(len(bands.names), 'band')}, but `band_names` "
-            f"lists {len(spec.band_names)}. Give one name for each band. {bands.trouble}".strip()
+            f"lists {len(spec.band_names)}. Give one name for each band.{advice} "
+            f"{bands.trouble}".rstrip()
         )
     new = dict(zip(bands.names, spec.band_names, strict=True))
     return replace(

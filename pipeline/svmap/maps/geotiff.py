@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from svmap.accuracy.census import Census, take_census
 from svmap.config.schema import LAYERS
 from svmap.errors import InputError
 from svmap.files import atomic, scratch, write_text
-from svmap.imagery.gdal import GDAL_ERRORS, opened, reason
+from svmap.imagery.gdal import CLASS_TAG, GDAL_ERRORS, opened, reason
 from svmap.imagery.grid import Grid, tiles
 from svmap.maps import styles
 from svmap.maps.paths import MAP, Destination
@@ -26,6 +27,7 @@ from svmap.model.model import Model
 Write = Callable[[Window, Mapping[str, np.ndarray]], None]
 
 _SOFTWARE = "svmap"
+_CHECKSUM = "SVMAP_CHECKSUM"
 _GDAL = {"GDAL_CACHEMAX": 32 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
 
 
@@ -43,6 +45,13 @@ def write_map(
                 f"{path} is not one of svmap's maps, and would be replaced. Move it, or choose "
                 "another output folder."
             )
+    with rasterio.Env(**_GDAL):
+        edited = to.map.exists() and _was_edited(to.map)
+    if edited:
+        raise InputError(
+            f"{to.map} has been edited since svmap wrote it, and would be replaced. Move it to "
+            "keep the edits, or delete it."
+        )
     try:
         with rasterio.Env(**_GDAL), contextlib.ExitStack() as files:
             plain = {
@@ -73,6 +82,17 @@ def _is_ours(path: Path, name: str) -> bool:
     return False
 
 
+def _was_edited(path: Path) -> bool:
+    """A map that is too damaged to read has nothing to lose."""
+    with contextlib.suppress(InputError), opened(str(path)) as dataset:
+        if written := dataset.tags().get(_CHECKSUM):  # Versions before 0.3 wrote none.
+            sums = np.zeros(dataset.width, np.int64)
+            for window in tiles(Window(0, 0, dataset.width, dataset.height), 512, 512):
+                _add_columns(sums, window, dataset.read(window=window))
+            return bool(written != _checksum(sums))
+    return False
+
+
 def _clear(to: Destination) -> None:
     """So that the old map is never seen under new class names, nor the new one with old layers."""
     for name, path in to._replace(layers=LAYERS).paths().items():
@@ -89,13 +109,13 @@ def _block(grid: Grid) -> int:
 def _write_tiles(
     paths: Mapping[str, Path], grid: Grid, model: Model, produce: Callable[[Write], None]
 ) -> dict[str, np.ndarray]:
-    """Returns each file's `_column_sums`."""
+    """Returns the sum of each column of each file."""
     sums = {name: np.zeros(grid.width, np.int64) for name in paths}
 
     def write(window: Window, values: Mapping[str, np.ndarray]) -> None:
         for name, dataset in datasets.items():
             dataset.write(values[name], window=window)
-            sums[name][window.toslices()[1]] += _column_sums(values[name])
+            _add_columns(sums[name], window, values[name])
 
     with contextlib.ExitStack() as stack:
         datasets = {
@@ -103,6 +123,7 @@ def _write_tiles(
             for name, path in paths.items()
         }
         produce(write)
+        datasets[MAP].update_tags(**{_CHECKSUM: _checksum(sums[MAP])})
     return sums
 
 
@@ -119,6 +140,7 @@ def _create(path: Path, name: str, grid: Grid, model: Model) -> Iterator[Any]:
         dataset.update_tags(TIFFTAG_SOFTWARE=_SOFTWARE)
         if name == MAP:
             dataset.write_colormap(1, {entry.code: styles.rgb(entry) for entry in classes})
+            dataset.update_tags(**{f"{CLASS_TAG}{entry.code}": entry.name for entry in classes})
         else:
             dataset.scales = [1 / ONE] * len(bands)
             dataset.update_tags(LAYER=name)
@@ -139,18 +161,22 @@ def _copy(plain: Path, target: Path, name: str, grid: Grid, threads: int) -> Non
     )
 
 
-def _column_sums(values: np.ndarray) -> np.ndarray:
-    """A block that was lost reads as all zeros, or as all nodata."""
-    return values.sum(axis=(0, 1), dtype=np.int64)
+def _add_columns(sums: np.ndarray, window: Window, values: np.ndarray) -> None:
+    """These sums show a lost block or an edit, in whatever tiles the values come."""
+    sums[window.toslices()[1]] += values.sum(axis=(0, 1), dtype=np.int64)
+
+
+def _checksum(sums: np.ndarray) -> str:
+    return f"{zlib.crc32(sums.astype('<i8').tobytes()):08x}"
 
 
 def _read_back(path: Path, grid: Grid, written: np.ndarray) -> Iterator[tuple[Window, np.ndarray]]:
     """GDAL does not always report a write that fails while a file is being closed."""
+    found = np.zeros_like(written)
     with contextlib.suppress(InputError), opened(str(path)) as dataset:
         for window in tiles(grid.window, 512, 512):
-            values = dataset.read(window=window)
-            written[window.toslices()[1]] -= _column_sums(values)
+            _add_columns(found, window, values := dataset.read(window=window))
             yield window, values
-        if not written.any():
+        if np.array_equal(found, written):
             return
     raise OSError(errno.EIO, "the map did not reach the disk whole", str(path.parent))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from svmap.errors import InputError
+from svmap.errors import InputError, listing
 from svmap.imagery.features import Scaling, compute
 from svmap.imagery.recipe import Recipe
 from svmap.imagery.scene import Patch
@@ -41,6 +41,10 @@ class Model:
     classifier: SVM | Scores
     training: Training
     evidence: Evidence | None  # Format 1 has none.
+
+    def __repr__(self) -> str:
+        classes = listing(f"{entry.code} {entry.name}" for entry in self.legend.classes)
+        return f"<svmap model from {listing(self.recipe.names)} to {classes}>"
 
     @cached_property
     def predictor(self) -> Predictor:

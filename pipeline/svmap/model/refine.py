@@ -84,5 +84,6 @@ def _require_reflectance(recipe: Recipe, training: Samples) -> None:
             if typical > _MOST_REFLECTANCE:
                 raise InputError(
                     f"features.indices: {feature.name} needs reflectance from 0 to 1, and {band} "
-                    f"is typically {typical:.4g}. Set the scene's `scale`, such as 0.0001."
+                    f"is typically {typical:.4g}. If the values are reflectance × 10,000, set "
+                    "the scene's `scale` to 0.0001. If they are radiance, leave the index out."
                 )

@@ -81,6 +81,7 @@ def _areas(by_scene: Mapping[str, Areas], names: Sequence[str]) -> Table:
     table: Table = [["scene", "class", "unit", "mapped", "estimated", "low", "high"]]
     for scene, areas in by_scene.items():
         estimated: Sequence[Figure | None] = areas.estimated or [None] * len(names)
+        estimated = [own if own and own.value else None for own in estimated]  # None was sampled.
         rows = zip(names, areas.mapped, estimated, strict=False)
         table += [[scene, name, areas.unit, size, *_figure(figure)] for name, size, figure in rows]
     return table

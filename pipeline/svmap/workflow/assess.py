@@ -12,7 +12,7 @@ from svmap.errors import listing
 from svmap.files import write_text
 from svmap.imagery.sources import open_spec
 from svmap.labels.paint import Lattice
-from svmap.maps.summary import MapSummary
+from svmap.maps.summary import MapSummary, merged_notes
 from svmap.maps.tile import delivered_at
 from svmap.model.file import load_model
 from svmap.model.model import Model
@@ -32,8 +32,10 @@ def run(job: Job) -> None:
     maps = {name: result.summary for name, result in results.items() if result.summary}
     test, test_notes = _test(settings, model, maps, job)
 
-    notes = [*training.notes, *training.tuning.notes, *test_notes]
-    notes += [note for summary in maps.values() for note in summary.notes]
+    of_training = [*training.notes, *training.tuning.notes]
+    notes = [*test_notes, *merged_notes(maps, said=[*of_training, *test_notes])]
+    if not settings.test.model_file:
+        notes[:0] = of_training
     if earlier := sorted({path.stem for path in layout.MAPS.glob("*.tif")} - set(maps)):
         files = (path for n in earlier for path in layout.destination(n, LAYERS).paths().values())
         notes.append(
@@ -44,6 +46,8 @@ def run(job: Job) -> None:
             "The model was saved by svmap 0.1, so no scene was checked for novelty, and its "
             "validation has no intervals. Train it again for those."
         )
+    if settings.test.model_file:  # What concerns this run comes first.
+        notes += [f"From the model's training: {note}" for note in of_training]
     summary = Summary(
         version=__version__,
         classes=[
@@ -86,7 +90,13 @@ def _test(
         job.threads,
         job.watch,
     )
-    return Test(**dict(found), source="labels"), reference.all_notes()
+    notes = reference.all_notes()
+    if settings.test.model_file and not found.design:
+        notes.append(
+            "A saved model does not know where it was trained. If the test labels overlap its "
+            "training labels, the test accuracy is too high."
+        )
+    return Test(**dict(found), source="labels"), notes
 
 
 def _held_out(settings: Assess, model: Model) -> Test:

@@ -21,7 +21,7 @@ def closing_lines(summary: Summary, output: Path) -> list[str]:
     lines.append(f"Model       {text.title_of(summary.model)}")
     lines.append(
         f"Validation  {text.share(validation.overall)}, from {validation.folds} folds split by "
-        f"{validation.split}"
+        f"{validation.split}" + ", where the model was trained" * bool(summary.model.file)
     )
     if test:
         lines.append(f"Test        {text.share(test.overall)}, on {text.test_set(test)}")

@@ -19,8 +19,11 @@ from svmap.labels.legend import Class, with_default_colors
 from svmap.labels.mask import ZeroOrNodata
 from svmap.labels.table import is_table
 from svmap.progress import Watch
+from svmap.workflow import layout
 from svmap.workflow.plan import Plan
 from svmap.workflow.sample import LostClasses, draw
+
+_TAKEN = "  # This holds a model and a report, which a run replaces. Change it to keep them."
 
 
 def starter(
@@ -80,14 +83,21 @@ def starter(
                 )
 
     bands = open_spec(first.scenes[name]).bands
+    usual = [bands.names[at] for at in bands.usual]
+    about = [f"Its bands: {listing(usual)}"]
+    about += [f"Used only if `features.bands` names them: {listing(bands.optional)}"] * bool(
+        bands.optional
+    )
+    if 1 < len(images) < len(bands.names):
+        about.append("A stack uses every date. If some are cloudy, list them in a `composite`.")
     lines = [
         f"# yaml-language-server: $schema={editor.PATH.as_uri()}",
         "# Paths are relative to this file. Next: svmap check FILE, and then svmap run FILE.",
-        "output: results",
+        "output: results" + _TAKEN * Path("results", layout.MODEL).exists(),
         "",
         "scenes:",
         f"  {_yaml(name)}: {_yaml(scene)}",
-        f"  # Its bands: {listing(bands.names)}",
+        *(f"  # {line}" for line in about),
         '  # more: {glob: "later/*.tif"}',
         "",
         "training:",
