@@ -26,7 +26,9 @@ class ClassMap:
     def __init__(self, path: Path) -> None:
         self.path = path
         if path.is_dir() and any(path.glob("*.tif")):
-            raise InputError(f"{path} is a folder. Give one map. A `mosaic` makes one of many scenes.")
+            raise InputError(
+                f"{path} is a folder. Give one map. A `mosaic` makes one of many scenes."
+            )
         if is_table(str(path)):
             raise InputError(f"{path} is vector data. The map comes first, and is a raster.")
         with opened(dataset_at(str(path))) as dataset:

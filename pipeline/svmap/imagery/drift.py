@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from svmap.errors import InputError, listing
+from svmap.imagery.ahead import ahead
 from svmap.imagery.features import band_values
 from svmap.imagery.grid import grown
 from svmap.imagery.mosaic import Joined
@@ -22,7 +23,7 @@ _ADVICE = "Set `scale` and `offset`, or `allow_drift: true` to use the scene as 
 _SEASON, _ANY_COVER = (3, 500), (30, 2000)
 
 
-def patches(scene: Named, count: int) -> Iterator[tuple[Patch, np.ndarray]]:
+def patches(scene: Named, count: int, threads: int = 1) -> Iterator[tuple[Patch, np.ndarray]]:
     """That many with data, spread over the scene, and the flat positions of some valid pixels."""
     windows = block_tiles(scene.grid, scene.view.block, scene.view.count, _PATCH_PIXELS)
     # Steps of the golden ratio visit the scene evenly however early they stop.
@@ -33,7 +34,7 @@ def patches(scene: Named, count: int) -> Iterator[tuple[Patch, np.ndarray]]:
         grown(window, -inset * (min(window.height, window.width) > 4 * inset), scene.grid)
         for window in map(windows.__getitem__, order)
     )
-    read = map(scene.read, inner)
+    read = ahead(scene.read, inner, threads)
     for patch in itertools.islice((patch for patch in read if patch.valid.any()), count):
         at = np.flatnonzero(patch.valid)
         yield patch, at[:: 1 + len(at) // _VALUES_PER_PROBE]

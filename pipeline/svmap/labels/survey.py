@@ -1,15 +1,14 @@
 """Walking over the labels of one scene, and reading only the pixels under them."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from rasterio.windows import Window
 
 from svmap.errors import InputError, counted
+from svmap.imagery.ahead import ahead
 from svmap.imagery.grid import around, slices, tiles
 from svmap.imagery.scene import Named, Patch, fill_note
 from svmap.labels.keys import Key
@@ -18,7 +17,6 @@ from svmap.progress import Report
 
 # Labels are painted in windows that follow from the grid alone, so no setting moves a label.
 _SIDE = 1024
-_MOST_THREADS = 8  # Each holds a window, and one thread has to keep up with them all.
 _NO_DATA = "where the scene has no data"
 
 
@@ -67,14 +65,14 @@ class Survey:
             return paints, [s.paint(window, dict.fromkeys(s.found.spellings, 0)) for s in avoided]
 
         def parts() -> Iterator[_Part]:
-            for done, (paints, others) in enumerate(_ahead(painted, windows, threads)):
+            for done, (paints, others) in enumerate(ahead(painted, windows, threads)):
                 report(done, len(windows))
                 for k, own in enumerate(paints):
                     landed[k] = landed[k] or bool(own and (own.classes != UNLABELLED).any())
                 if paint := overlay(paints):
                     yield from self._parts(windows[done], paint, self._wanted(paint, others))
 
-        for part, patch in _ahead(
+        for part, patch in ahead(
             lambda part: (part, self.scene.read(part.window)), parts(), threads
         ):
             if len((piece := self._piece(part, patch)).at):
@@ -136,15 +134,3 @@ class Survey:
                     window.col_off + column, window.row_off + row, 1, 1
                 )
         return Piece(window, patch, np.flatnonzero(kept), classes[kept], regions[kept])
-
-
-def _ahead(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
-    """Like `map`. Unlike an executor's, it holds only a result for each thread."""
-    running = deque[Future[Any]]()
-    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) >= min(threads, _MOST_THREADS):
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

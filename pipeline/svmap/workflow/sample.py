@@ -75,7 +75,7 @@ def draw(settings: Sample, threads: int, watch: Watch, recipe: Recipe | None = N
         held = hold_out(samples, share, seed)
         notes += _holdout_notes(samples, held, legend)
     training = samples[~held].first(allow(reservoir.counts))
-    ranges, probe, drift_notes = _look_around(settings, recipe, surveys, training)
+    ranges, probe, drift_notes = _look_around(settings, recipe, surveys, training, threads)
     refined = refine(recipe, training)
     if any(
         refined.recipe.bind(s.scene.name, scenes[s.scene.name]).grid != s.scene.grid
@@ -160,7 +160,7 @@ def _holdout_notes(samples: Samples, held: np.ndarray, legend: Legend) -> list[s
 
 
 def _look_around(
-    settings: Sample, recipe: Recipe, surveys: list[Survey], training: Samples
+    settings: Sample, recipe: Recipe, surveys: list[Survey], training: Samples, threads: int
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The ranges of the training scenes' bands, the features of some of their pixels, and notes.
 
@@ -172,7 +172,7 @@ def _look_around(
             allowed = settings.scenes[scene.name].allows_drift
             notes += drift.check(scene, drift.ranges(seen[0]), recipe.bands, allowed)
         values = [training.bands[training.scenes == number].T]
-        for patch, at in drift.patches(scene, 12):
+        for patch, at in drift.patches(scene, 12, threads):
             values.append(band_values(patch, at))
             features.append(_features(recipe, patch, at[:: 1 + 2 * len(surveys)]))
         seen += [found] if (found := np.hstack(values)).size else []
