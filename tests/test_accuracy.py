@@ -284,3 +284,11 @@ def test_a_class_that_no_point_has_gets_no_estimate_and_options_are_named(projec
     svmap(*arguments, "--field", "cover", cwd=project.folder)
     found = [row["estimated"] for row in rows_of(project.folder / "t/areas.csv")]
     assert all(found[:2]) and not found[2]
+
+
+def test_a_larger_sample_holds_the_smaller_one(project):
+    class_map, places = ClassMap(project.raster("map.tif", TRUTH.repeat(8, 0).repeat(8, 1))), []
+    for count in (20, 90):
+        write_sample(class_map, np.full(3, count), 0, path := project.folder / f"{count}.gpkg")
+        places.append(set(pyogrio.raw.read(path)[2]))
+    assert len(places[0]) == 60 and places[0] < places[1]

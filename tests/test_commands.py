@@ -144,3 +144,11 @@ def test_check_reports_every_problem_and_writes_nothing(project):
     ):
         assert any(words in problem for problem in problems)
     assert not project.output.exists()
+
+
+def test_another_projects_results_are_pointed_out(project):
+    project.run(output="results")
+    assert "a run replaces" in svmap("init", "a.tif", "mask.tif", cwd=project.folder).stderr
+    assert "a run replaces" not in svmap("check", project.save()).stdout
+    other = project.save(scenes={"z": "a.tif"}, training={"scene": "z", "labels": "mask.tif"})
+    assert "holds the results for a, and a run replaces" in svmap("check", other).stdout

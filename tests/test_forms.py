@@ -185,7 +185,8 @@ def test_four_overlapping_pieces_give_the_whole_scenes_map_and_areas(project):
     project.config["scenes"]["joined"] = {"mosaic": {"glob": "pieces/*.tif"}}
     project.run(features={"texture": {"windows": 5}}, compute={"tile": 16})
     np.testing.assert_array_equal(project.map("joined"), project.map("b"))
-    assert project.summary["maps"]["joined"] == project.summary["maps"]["b"]
+    maps = project.summary["maps"]
+    assert str(maps["joined"]).replace("'joined'", "'b'") == str(maps["b"])
     with rasterio.open(project.output / "maps/joined.tif") as file:
         assert file.transform == TRANSFORM
 
@@ -214,6 +215,21 @@ def test_a_mosaic_of_mixed_units_is_refused(project):
     assert "different units" in project.run().summary["failed"]["b"]
     project.config["scenes"]["b"] = {"mosaic": ["a.tif", {"path": "east.tif", "scale": 1e4}]}
     np.testing.assert_array_equal(project.run().map("b"), np.hstack([TRUTH, TRUTH]))
+
+
+def test_a_band_of_each_date_and_a_whole_date(project):
+    names = ("coastal_blue", "blue", "red", "nir")
+    for seed, date in enumerate(("d1", "d2", "d2_late")):
+        project.raster(f"{date}.tif", image(seed=seed), names)
+    features = {"bands": "blue", "exclude": "d2", "indices": "ndvi"}
+    project.run(scenes={"a": {"stack": {"glob": "d[12]*.tif"}}}, features=features)
+    expected = "d1_blue d2_late_blue d1_ndvi d2_late_ndvi"
+    assert project.summary["model"]["features"] == expected.split()
+    project.run(scenes={"a": {"stack": {"glob": "d?.tif"}}}, features={"bands": "d2"})
+    assert project.summary["model"]["features"] == [f"d2_{name}" for name in names]
+    assert b"entries" not in np.load(project.output / "model.npz")["header"].tobytes()
+    project.raster("a.tif", image(), ("coastal_blue", "green", "far_red", "nir"))
+    assert "no band 'red'" in project.refusal(scenes={"a": "a.tif"}, features={"bands": "red"})
 
 
 def test_a_glob_of_dates_takes_its_band_names_once(project):

@@ -220,3 +220,5 @@ def test_the_report_pictures_the_scenes_that_the_validation_does_not_cover(proje
         project.config["scenes"][name] = f"{name}.tif"
     page = (project.run().output / "report.html").read_text("utf-8")
     assert re.findall(r'alt="The image of (\w)"', page) == list("afbc")
+    project.raster("f.tif", image(seed=3))  # Its old picture must not outlive its map.
+    assert not (project.run().output / ".svmap/previews/f.npz").exists()

@@ -289,20 +289,22 @@ def test_no_map_replaces_an_image(project):
     assert result.returncode == 1 and source.read_bytes() == before
 
 
-@pytest.mark.parametrize("edit", ["painted", "overviews", "cut short"])
+@pytest.mark.parametrize("edit", ["painted", "painted in a column", "overviews", "cut short"])
 def test_a_map_that_was_painted_on_is_kept(project, edit):
     path = project.run().output / "maps/a.tif"
     if edit == "cut short":
         path.write_bytes(path.read_bytes()[:-40])
     else:
         with rasterio.open(path, "r+", ignore_cog_layout_break="YES") as file:
-            if edit == "painted":  # As many pixels go up as down.
-                file.write(TRUTH[None, :4, ::-1][..., 1:], window=((0, 4), (0, 31)))
+            if edit == "painted":  # As many pixels go up as down, in each row.
+                file.write(TRUTH[None, :4, ::-1], window=((0, 4), (0, 32)))
+            elif edit == "painted in a column":
+                file.write(np.array([[[1], [3]]], np.uint8), window=((0, 2), (15, 16)))
             else:
                 file.build_overviews([2])
     before = path.read_bytes()
     failed = project.run().summary["failed"]
-    if edit == "painted":
+    if "painted" in edit:
         assert "has been edited" in failed["a"] and path.read_bytes() == before
     else:
         assert not failed and (project.map() == TRUTH).all()

@@ -56,11 +56,13 @@ def init(
 ) -> None:
     """Print a short config that runs. Save it in this folder: svmap init ... > my.yaml"""
     from svmap.progress import on_screen
-    from svmap.workflow.starter import starter
+    from svmap.workflow.starter import TAKEN, starter
 
     with on_screen() as watch:
         text = starter(image, labels, field, layer, _all_cores(), watch)
     print(text)
+    if TAKEN in text:
+        print(f"Note: {TAKEN}", file=sys.stderr)
 
 
 @app.command()

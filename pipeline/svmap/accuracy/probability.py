@@ -57,8 +57,7 @@ def estimate(
     if shaky := [f"'{classes[label]}'" for label in whole.shaky()]:
         notes.append(
             f"The intervals of {listing(shaky)} may be too narrow: there are too few points to "
-            "show how much of such a class hides within the others. Draw more, with a smaller "
-            "--error."
+            "show how much of such a class hides within the others. A larger sample would."
         )
     found = {
         name: areas[name].model_copy(update={"estimated": whole.areas(span)})

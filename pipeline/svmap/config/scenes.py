@@ -104,7 +104,7 @@ class SceneSpec(Section):
     def _globbed(cls, given: Any) -> Any:
         """`stack: {glob: ...}` is a glob as in the other forms, and no entry of that name."""
         is_scene = isinstance(given, dict) and given.keys() <= cls.model_fields.keys()
-        is_glob = is_scene and isinstance(given.get("glob"), str) and "*" in given["glob"]
+        is_glob = is_scene and isinstance(given.get("glob"), str) and glob.has_magic(given["glob"])
         return {"glob": given} if is_glob else given
 
     @model_validator(mode="after")

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Annotated, Self
+
+from pydantic import Field
 
 from svmap.errors import InputError, counted, listing, suggestion
+
+_NUMBERS = r"(\d+)(?:\s*[-–]\s*(\d+))?"
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,8 @@ class Bands:
     named: bool  # False when the names are b1, b2 … for want of real ones
     optional: tuple[str, ...] = ()  # those that are used only if asked for
     trouble: str = ""  # why some bands may be missing from `names`
+    # A stack's entries of several bands, such as dates. Only the config needs them, not a model.
+    entries: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False)
 
     @classmethod
     def described(cls, descriptions: Sequence[str | None]) -> Self:
@@ -38,10 +44,18 @@ class Bands:
         ending = f"_{name}".casefold()
         return [own[: -len(name)] for own in self.names if f"_{own}".casefold().endswith(ending)]
 
+    def entry(self, word: str) -> str | None:
+        return next((own for own in self.entries if own.casefold() == word.casefold()), None)
+
+    def entry_of(self, band: str) -> str | None:
+        return max(
+            (own for own in self.entries if band.startswith(f"{own}_")), key=len, default=None
+        )
+
     def choose(self, wanted: Sequence[str] | None, excluded: Sequence[str]) -> list[int]:
         """Positions from 0 for the config's names, numbers and ranges.
 
-        In a stack of dates, `red` stands for the red band of each.
+        In a stack of dates, `red` stands for the red band of each, and `june` for all of June's.
         """
         wanted, excluded = wanted and self._of_each_entry(wanted), self._of_each_entry(excluded)
         chosen = self.usual if wanted is None else self._parse("features.bands", wanted)
@@ -50,15 +64,19 @@ class Bands:
 
     def _of_each_entry(self, words: Sequence[str]) -> list[str]:
         def meant(word: str) -> list[str]:
-            plain = self.find(word) is not None or not word[:1].isalpha()
-            return [word] if plain else [prefix + word for prefix in self.prefixes(word)] or [word]
+            if self.find(word) is not None or re.fullmatch(_NUMBERS, word):
+                return [word]
+            if entry := self.entry(word):
+                return [name for name in self.names if self.entry_of(name) == entry]
+            dated = (f"{entry}_{word}" for entry in self.entries)
+            return [name for name in dated if self.find(name) is not None] or [word]
 
         return [name for word in words for name in meant(word)]
 
     def _parse(self, key: str, words: Sequence[str]) -> list[int]:
         positions: list[int] = []
         for word in words:
-            numbers = re.fullmatch(r"(\d+)(?:\s*[-–]\s*(\d+))?", word)
+            numbers = re.fullmatch(_NUMBERS, word)
             first, last = (int(numbers[1]), int(numbers[2] or numbers[1])) if numbers else (0, 0)
             if 1 <= first <= last <= len(self.names):
                 if (named := self.find(word)) not in (None, first - 1):
@@ -95,10 +113,12 @@ class Bands:
         ):
             return [theirs[ours.index(name)] for name in used]  # They differ by a mask band, say.
         if len(self.names) != len(other.names):
+            advice = "Without names on both they cannot be matched; set `band_names`."
+            if len(other.names) == 1:
+                advice = "If it is one of a scene's band files, join them in a `stack`."
             raise InputError(
                 f"Scene '{scene}' has {counted(len(other.names), 'band')} where "
-                f"{len(self.names)} are expected ({listing(self.names)}). Without names on both "
-                "they cannot be matched; set `band_names`."
+                f"{len(self.names)} are expected ({listing(self.names)}). {advice}"
             )
         return [self.names.index(name) for name in used]
 

@@ -41,8 +41,13 @@ class Recipe:
     def from_settings(cls, settings: FeatureSettings, source: Bands) -> Self:
         chosen = [source.names[band] for band in source.choose(settings.bands, settings.exclude)]
         features = [Feature(name, "band", (name,)) for name in chosen]
+        left_out = set(filter(None, map(source.entry, settings.exclude)))
         for name, expression in settings.indices.items():
-            features += _indices(name, expression, source)
+            features += [
+                index
+                for index in _indices(name, expression, source)
+                if index.name == name or source.entry_of(index.name) not in left_out
+            ]
         if texture := settings.texture:
             features += [
                 Feature(f"{name}_{stat}{window}", stat, (name,), window)

@@ -52,7 +52,8 @@ class Stack:
                 f"The entries {', '.join(self.entries)} give two bands one name. Rename one."
             )
         trouble = next(filter(None, (entry.bands.trouble for entry in self.entries.values())), "")
-        return Bands(tuple(names), named=True, optional=tuple(optional), trouble=trouble)
+        several = tuple(key for key, entry in self.entries.items() if len(entry.bands.names) > 1)
+        return Bands(tuple(names), True, tuple(optional), trouble, several)
 
     @property
     def notes(self) -> list[str]:

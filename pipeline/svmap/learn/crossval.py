@@ -21,7 +21,6 @@ from svmap.progress import Report
 
 _MATRIX_BYTES = 2e9  # more than two matrices are kept only within this
 _FOLDS_PER_TASK = 20
-_ROWS_PER_TASK = 256
 
 
 @dataclass
@@ -54,6 +53,7 @@ class CrossValidation:
         self._present = np.add.reduceat(self._costs[1:], [0, *ends[:-1]], axis=1) > 0
 
         ordered = np.ascontiguousarray(data.samples[self._order], np.float64)
+        self._chunks = gram.row_chunks(len(ordered))
         self._norms = np.square(ordered).sum(axis=1)
         panels, self._distances = gram.in_panels(ordered), gram.square(len(ordered))
 
@@ -61,7 +61,7 @@ class CrossValidation:
             gram.fill_distances(ordered[rows], panels, self._distances[rows])
 
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, self._row_chunks()))
+            list(pool.map(fill, self._chunks))
         self._lock, self._local = threading.Lock(), threading.local()
 
     def __call__(self, grid: Grid, report: Report) -> list[Trial]:
@@ -84,7 +84,7 @@ class CrossValidation:
                 H = finish_oldest() if len(running) == depth else gram.square(len(self._norms))
                 new = self._round(params, Cs, H, with_leads=len(kernels) == len(Cs) == 1)
                 shared = self._method.kernel_at(params), self._distances, self._norms, H
-                new.filled += [pool.submit(gram.fill, *shared, r) for r in self._row_chunks()]
+                new.filled += [pool.submit(gram.fill, *shared, r) for r in self._chunks]
                 new.solved += [pool.submit(self._solve, new, *task) for task in tasks]
                 running.append(new)
             while running:
@@ -101,9 +101,6 @@ class CrossValidation:
             for train in (np.arange(len(labels)), *(train for train, _ in self._data.splits))
         ]
         return np.array(rows).take(self._order, axis=1)
-
-    def _row_chunks(self) -> list[slice]:
-        return [slice(k, k + _ROWS_PER_TASK) for k in range(0, len(self._norms), _ROWS_PER_TASK)]
 
     def _plan(self, n_kernels: int) -> tuple[int, list[tuple[Machine, np.ndarray]]]:
         """How many kernels run at once, and each one's tasks: a machine and some folds."""

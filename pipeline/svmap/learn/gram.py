@@ -29,6 +29,11 @@ def square(count: int) -> np.ndarray:
     return aligned((count, whole(count, DOUBLE_LANES) + DOUBLE_LANES), np.float32)
 
 
+def row_chunks(count: int) -> list[slice]:
+    """Of a matrix, to fill on several threads."""
+    return [slice(start, start + 256) for start in range(0, count, 256)]
+
+
 def in_panels(samples: np.ndarray) -> np.ndarray:
     """(n, features) samples as (panels, features, lanes) float64."""
     rows = np.pad(samples, ((0, -len(samples) % DOUBLE_LANES), (0, 0)))

@@ -14,14 +14,13 @@ import numpy as np
 import sklearn
 
 from svmap.learn.fit import Impossible, fit, infeasible, repeatable
+from svmap.learn.gram import row_chunks
 from svmap.learn.method import Grid, Method, Params, cells_of
 from svmap.learn.precomputed import Precomputed
 from svmap.learn.trial import Folded, Trial
 from svmap.predict.expansion import leads, winners
 from svmap.predict.svm import SVM, Kernel
 from svmap.progress import Report
-
-_ROWS_PER_TASK = 256
 
 
 def largest_nu(method: Method, data: Folded) -> float:
@@ -103,11 +102,8 @@ class Refits:
                 self._room = np.empty(side**2)
             matrix = self._room[: side**2].reshape(side, side)
             samples = self._data.samples[order[:side]].astype(np.float64)
-            chunks = [slice(k, k + _ROWS_PER_TASK) for k in range(0, side, _ROWS_PER_TASK)]
-            for future in [
-                pool.submit(which.matrix, samples[r], samples, matrix[r]) for r in chunks
-            ]:
-                future.result()
+            jobs = [(samples[rows], samples, matrix[rows]) for rows in row_chunks(side)]
+            list(pool.map(lambda job: which.matrix(*job), jobs))
             if which.name == "rbf":  # LIBSVM rounds the rest to float32, but here each bit counts.
                 np.fill_diagonal(matrix, 1.0)
             yield matrix, folds

@@ -17,9 +17,9 @@ from svmap.config.schema import ComputeSettings
 from svmap.errors import InputError, counted
 from svmap.imagery.scene import Named, fill_note
 from svmap.imagery.sources import open_spec
-from svmap.maps import preview
 from svmap.maps.geotiff import Write, write_map
 from svmap.maps.paths import Destination
+from svmap.maps.preview import Preview, thin
 from svmap.maps.schedule import Scheduler, Threads, started
 from svmap.maps.summary import MapSummary
 from svmap.maps.tile import delivered
@@ -37,8 +37,7 @@ class Job:
     name: str
     spec: SceneSpec
     to: Destination
-    preview: Path | None = None  # written for a scene that the validation does not cover
-    featured: bool = False  # or else if this is set
+    preview: Callable[[MapSummary, Preview], None] | None = None  # gets the finished one
     majority: int | None = None
 
 
@@ -144,7 +143,7 @@ def _make_map(
         _TileJob(scene, window, job.majority, job.to.layers, job.preview is not None)
         for window in scene.tiles(side, extra_bands=len(model.legend) * bool(job.to.layers))
     ]
-    picture, novel = preview.Preview(scene.grid), np.zeros(2, np.int64)
+    picture, novel = Preview(scene.grid), np.zeros(2, np.int64)
     report, done = watch(f"Classifying {job.name}"), itertools.count(1)
 
     def produce(write: Write) -> None:
@@ -163,15 +162,15 @@ def _make_map(
     except InputError as error:
         return error
     summary = _summary(model, job.name, census, novel, list(notes))
-    if job.preview and (job.featured or summary.covered is False):
-        picture.save(job.preview, model.nodata)
+    if job.preview:
+        job.preview(summary, picture)
     return summary
 
 
 def _classify_tile(model: Model, job: _TileJob) -> _Tile:
     tile, thinned = delivered(model, job.scene, job.window, job.majority, job.layers), {}
     if job.previewed:
-        thinned = preview.thin(tile, job.window, job.scene.grid, model.recipe.bands)
+        thinned = thin(tile, job.window, job.scene.grid, model.recipe.bands)
     return _Tile(job.window, tile.values, tile.novel, tile.pixels.filled, thinned)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from svmap.files import atomic
+from svmap.imagery.bands import Bands
 from svmap.imagery.grid import Grid
 from svmap.maps.paths import MAP
 from svmap.maps.tile import Tile
@@ -23,12 +24,11 @@ def _step(grid: Grid) -> int:
 
 def display_bands(names: Sequence[str]) -> list[int]:
     """True colour if the names allow it, else three bands from across the list."""
-    folded = [name.casefold() for name in names]
-    prefixes = [name.removesuffix("red") for name in folded if name.endswith("red")]  # of dates
+    bands = Bands(tuple(names), named=True)
     for choice in (("red", "green", "blue"), ("nir", "red", "green")):
-        for prefix in prefixes:
-            if all(prefix + name in folded for name in choice):
-                return [folded.index(prefix + name) for name in choice]
+        for prefix in bands.prefixes("red"):
+            if None not in (found := [bands.find(prefix + name) for name in choice]):
+                return [at for at in found if at is not None]
     return [int(share * len(names)) for share in (0.7, 0.45, 0.2)]
 
 

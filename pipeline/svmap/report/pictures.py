@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from svmap.maps.paths import MAP
 from svmap.model.evidence import NO_VALUE, ONE
@@ -40,8 +40,8 @@ def ramp(stops: Mapping[Any, str], values: Any) -> np.ndarray:
     return np.stack([np.interp(values, list(stops), own) for own in channels], -1).round()
 
 
-def _rgba(color: str) -> list[int]:
-    return [*bytes.fromhex(color[1:]), 255]
+def _rgba(color: str) -> Any:
+    return ImageColor.getcolor(color, "RGBA")
 
 
 def _uri(rgba: np.ndarray, **options: Any) -> str:

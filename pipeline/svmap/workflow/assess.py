@@ -71,8 +71,7 @@ def run(job: Job) -> None:
         failed={name: result.error for name, result in results.items() if not result.summary},
         notes=list(dict.fromkeys(notes)),
     )
-    text = summary.model_dump_json(indent=2, exclude={"maps": {"__all__": {"notes"}}})
-    write_text(layout.SUMMARY, text + "\n")
+    write_text(layout.SUMMARY, summary.model_dump_json(indent=2) + "\n")
 
 
 def _test(

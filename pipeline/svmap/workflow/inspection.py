@@ -17,6 +17,7 @@ from svmap.labels.survey import Survey
 from svmap.model.admission import admit
 from svmap.progress import Watch
 from svmap.report.text import aligned
+from svmap.workflow import layout
 from svmap.workflow.check import open_test, require_scheduler, zero_is_class
 from svmap.workflow.folding import Folding
 from svmap.workflow.plan import Plan
@@ -55,6 +56,12 @@ class Inspection:
                     self._open_labels(entry)
         with self.problems.noted():
             require_scheduler(config.compute.scheduler)
+        maps = {path.stem for path in (self._plan.output / layout.MAPS).glob("*.tif")}
+        if maps and maps.isdisjoint(self._plan.scenes) and self._plan.trains:
+            self.notes.append(
+                f"{self._plan.output} holds the results for {listing(sorted(maps), 3)}, and a run "
+                "replaces their model and report. To keep those, change `output`."
+            )
 
     def _learn(self) -> None:
         training = draw(self._plan.sample(), self._threads, self._watch)

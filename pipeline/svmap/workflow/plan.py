@@ -64,7 +64,8 @@ class Plan:
         elif config.model.file and self.adopts:
             file = config.model.file
             jobs["model"] = settings.Adopt(state=digest(stamp(Path(file))), file=file)
-        previews, majority = self.maps[: layout.PICTURED], config.maps.majority
+        tested, majority = {entry.scene for entry in config.test}, config.maps.majority
+        previews = sorted(self.maps, key=lambda name: name not in tested)[: layout.PICTURED]
         layers = tuple(sorted(set(config.maps.layers)))
         batches: dict[str, dict[str, settings.MapOrder]] = {}
         for name in self.maps:
@@ -169,9 +170,8 @@ class Plan:
         if name in self.scenes:
             return self.scenes[name]
         if name in self._entries:
-            advice = (
-                f"That is a glob; name one of its scenes. {suggestion('', self._entries[name])}"
-            )
+            advice = "That is a glob. Join its scenes with `mosaic: {glob: ...}`, or name one. "
+            advice += suggestion("", self._entries[name])
         else:
             advice = suggestion(name, self.scenes)
         raise InputError(f"{key}: there is no scene '{name}'. {advice}")

@@ -47,7 +47,5 @@ def forget(scene: str) -> None:
 
 
 def is_current(scene: str, order: MapOrder) -> bool:
-    receipt, needed = read(scene), list(sidecar_paths(layout.map_of(scene)))
-    if order.preview or (receipt.summary and receipt.summary.covered is False):
-        needed.append(layout.preview_of(scene))
-    return receipt.made_from == _made_from(scene, order) and all(p.exists() for p in needed)
+    needed = [*sidecar_paths(layout.map_of(scene)), *([layout.preview_of(scene)] * order.preview)]
+    return read(scene).made_from == _made_from(scene, order) and all(p.exists() for p in needed)

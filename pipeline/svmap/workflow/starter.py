@@ -13,9 +13,10 @@ from svmap.config.scenes import SceneSpec
 from svmap.config.schema import Config
 from svmap.errors import InputError, listing
 from svmap.imagery.sources import open_spec
+from svmap.labels.colors import with_default_colors
 from svmap.labels.guess import guess_field
 from svmap.labels.keys import key_of
-from svmap.labels.legend import Class, with_default_colors
+from svmap.labels.legend import Class
 from svmap.labels.mask import ZeroOrNodata
 from svmap.labels.table import is_table
 from svmap.progress import Watch
@@ -23,7 +24,7 @@ from svmap.workflow import layout
 from svmap.workflow.plan import Plan
 from svmap.workflow.sample import LostClasses, draw
 
-_TAKEN = "  # This holds a model and a report, which a run replaces. Change it to keep them."
+TAKEN = "`results` holds a model and a report, which a run replaces. To keep them, change `output`."
 
 
 def starter(
@@ -93,7 +94,8 @@ def starter(
     lines = [
         f"# yaml-language-server: $schema={editor.PATH.as_uri()}",
         "# Paths are relative to this file. Next: svmap check FILE, and then svmap run FILE.",
-        "output: results" + _TAKEN * Path("results", layout.MODEL).exists(),
+        *[f"# {TAKEN}"] * Path("results", layout.MODEL).exists(),
+        "output: results",
         "",
         "scenes:",
         f"  {_yaml(name)}: {_yaml(scene)}",

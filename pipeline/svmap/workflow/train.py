@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from svmap.files import write_text
-from svmap.labels.legend import Legend, with_default_colors
+from svmap.labels.colors import with_default_colors
+from svmap.labels.legend import Legend
 from svmap.learn.fit import fit, repeatable
 from svmap.learn.method import Method
 from svmap.model.evidence import ONE, Evidence
