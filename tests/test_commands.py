@@ -152,3 +152,8 @@ def test_another_projects_results_are_pointed_out(project):
     assert "a run replaces" not in svmap("check", project.save()).stdout
     other = project.save(scenes={"z": "a.tif"}, training={"scene": "z", "labels": "mask.tif"})
     assert "holds the results for a, and a run replaces" in svmap("check", other).stdout
+
+
+def test_output_is_utf8_in_any_locale(project, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "32 × 32" in svmap("check", project.save()).stdout

@@ -268,6 +268,8 @@ def _all_cores() -> int:
 
 def main() -> None:
     collect_seldom()
+    # Whatever the locale: `svmap init` prints a config, and those are UTF-8.
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     with exit_on_mistake():
         app()
 
