@@ -36,10 +36,13 @@ def run(cores):
         X, y, pixels = load()
         for variant, (options, svc) in VARIANTS.items():
             fit = partial(TunedSVC(**options, cv=CV, n_jobs=cores).fit, X, y)
-            ours, seconds = timed(fit, 2)
+            ours, seconds = timed(fit, 3)
             prefix = "estimator__" * isinstance(svc, OneVsRestClassifier)
             cells = [{prefix + k: [v] for k, v in c.items()} for c in ours.cv_results_["params"]]
-            theirs, plain = timed(partial(GridSearchCV(svc, cells, cv=CV, n_jobs=cores).fit, X, y))
+            search = partial(GridSearchCV(svc, cells, cv=CV, n_jobs=cores).fit, X, y)
+            theirs, plain = timed(search)
+            if plain < 10:  # Then noise matters, so it gets as many tries.
+                plain = min(plain, timed(search, 2)[1])
             scores = [search.cv_results_["mean_test_score"] for search in (ours, theirs)]
             difference = np.abs(scores[0] - scores[1]).max()
 

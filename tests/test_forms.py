@@ -227,6 +227,9 @@ def test_a_band_of_each_date_and_a_whole_date(project):
     assert project.summary["model"]["features"] == expected.split()
     project.run(scenes={"a": {"stack": {"glob": "d?.tif"}}}, features={"bands": "d2"})
     assert project.summary["model"]["features"] == [f"d2_{name}" for name in names]
+    masked = {"glob": "d?.tif", "mask": {"band": "coastal_blue", "invalid": 0}}
+    project.run(scenes={"a": {"stack": masked}})
+    assert project.summary["model"]["features"] == [f"d2_{name}" for name in names[1:]]
     assert b"entries" not in np.load(project.output / "model.npz")["header"].tobytes()
     project.raster("a.tif", image(), ("coastal_blue", "green", "far_red", "nir"))
     assert "no band 'red'" in project.refusal(scenes={"a": "a.tif"}, features={"bands": "red"})

@@ -67,7 +67,7 @@ class Bands:
             if self.find(word) is not None or re.fullmatch(_NUMBERS, word):
                 return [word]
             if entry := self.entry(word):
-                return [name for name in self.names if self.entry_of(name) == entry]
+                return [self.names[k] for k in self.usual if self.entry_of(self.names[k]) == entry]
             dated = (f"{entry}_{word}" for entry in self.entries)
             return [name for name in dated if self.find(name) is not None] or [word]
 
