@@ -35,7 +35,9 @@ def run(cores):
         for load in CASES.values():
             X, y, pixels = load()
             X, y = X.astype(float), np.unique(y, return_inverse=True)[1]
-            predictor = Predictor(fit(Method(name), {"C": 1.0}, X, y).classifier)
+            predictor = Predictor(
+                fit(Method(name), {"C": 1.0} if name == "logistic" else {}, X, y).classifier
+            )
             pixels = np.asfortranarray(pixels)
             time.sleep(0.5)  # The fit's BLAS threads spin for a while, and would take the cores.
             labels, ours = timed(partial(predictor, pixels, cores), 7)
