@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+import zlib
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -308,6 +309,12 @@ def test_a_map_that_was_painted_on_is_kept(project, edit):
         assert "has been edited" in failed["a"] and path.read_bytes() == before
     else:
         assert not failed and (project.map() == TRUTH).all()
+
+
+def test_the_checksum_in_a_map_keeps_its_formula(project):
+    sums = np.r_[TRUTH.sum(axis=1), TRUTH.sum(axis=0)].astype("<u4")
+    with rasterio.open(project.run(compute={"tile": 7}).output / "maps/a.tif") as file:
+        assert int(file.tags()["SVMAP_CHECKSUM"], 16) == zlib.crc32(sums.tobytes())
 
 
 def test_class_names_survive_without_the_sidecar(project):

@@ -20,7 +20,10 @@ _CHECKSUM = "SVMAP_CHECKSUM"
 
 
 class Checksum:
-    """Of the sums of the rows and of the columns, which do not depend on the tiles."""
+    """Of the sums of the rows and of the columns, which do not depend on the tiles.
+
+    Users' maps hold it, so another formula needs another tag, or they would all look edited.
+    """
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self._rows, self._columns = (np.zeros(size, "<u4") for size in shape)

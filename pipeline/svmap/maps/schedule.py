@@ -8,13 +8,12 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
 import dask.local
-import dask.threaded
 
 from svmap.errors import InputError
 
@@ -51,14 +50,16 @@ class Threads:
             if key[0] == "work":
                 consume(result)
 
-        get = (
-            partial(dask.threaded.get, num_workers=self.count)
-            if self.count > 1
-            else dask.local.get_sync
-        )
         # Hooks are (start, start_state, pretask, posttask, finish).
-        hooks = (None, None, None, finished, None)
-        get(graph, [("drop", index) for index in indexes], callbacks=[hooks])
+        keys, hooks = [("drop", index) for index in indexes], [(None, None, None, finished, None)]
+        if self.count == 1:
+            dask.local.get_sync(graph, keys, callbacks=hooks)
+            return
+        pool = ThreadPoolExecutor(self.count)
+        try:  # With tasks in the pool's queue, no thread waits while this one consumes a result.
+            dask.local.get_async(pool.submit, 2 * self.count, graph, keys, callbacks=hooks)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _drop(result: Any) -> None:
