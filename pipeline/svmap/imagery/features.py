@@ -29,14 +29,15 @@ def compute(recipe: Recipe, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray
     unbroken = len(at) and at[-1] - at[0] == len(at) - 1 and (np.diff(at) == 1).all()
     where = slice(at[0], at[-1] + 1) if unbroken else at
     rows = dict(zip(recipe.bands, patch.values[:, top:bottom], strict=True))
+    padded = dict(zip(rows, patch.padded.values, strict=True))
 
     @lru_cache(maxsize=1)  # A band's statistics follow each other, and share their work.
     def windows(band: str, side: int) -> "Windows":
         from svmap.imagery.texture import Windows  # Only this needs numba.
 
-        skip, (values, valid) = halo - side // 2, patch.padded[:2]
+        skip = halo - side // 2
         around = np.s_[top + skip : bottom + 2 * halo - skip, skip : width + 2 * halo - skip]
-        return Windows(values[recipe.bands.index(band)][around], valid[around], side)
+        return Windows(padded[band][around], patch.padded.valid[around], side)
 
     for feature in recipe.features:
         if feature.kind == "band":
