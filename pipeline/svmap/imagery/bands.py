@@ -39,10 +39,16 @@ class Bands:
         folded = [own.casefold() for own in self.names]
         return folded.index(name.casefold()) if name.casefold() in folded else None
 
-    def prefixes(self, name: str) -> list[str]:
-        """What stands before it in each band of that name: `june_` in a stack, or nothing."""
-        ending = f"_{name}".casefold()
-        return [own[: -len(name)] for own in self.names if f"_{own}".casefold().endswith(ending)]
+    def find_sets(self, names: Sequence[str]) -> dict[str, list[int]]:
+        """Where those bands all occur, by what stands before them: `june_` in a stack, or ''."""
+        ending, sets = f"_{names[0]}".casefold(), {}
+        for own in self.names:
+            if f"_{own}".casefold().endswith(ending):
+                prefix = own[: -len(names[0])]
+                found = [at for name in names if (at := self.find(prefix + name)) is not None]
+                if len(found) == len(names):
+                    sets[prefix] = found
+        return sets
 
     def entry(self, word: str) -> str | None:
         return next((own for own in self.entries if own.casefold() == word.casefold()), None)

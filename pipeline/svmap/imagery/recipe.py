@@ -83,15 +83,11 @@ class Recipe:
 def _indices(name: str, expression: str, source: Bands) -> Iterator[Feature]:
     """One for the scene, or one for each entry of a stack that has the bands."""
     needed = expressions.names_in(expressions.parse(expression))
-    found = {
-        prefix: tuple(source.names[at] for at in positions if at is not None)
-        for prefix in source.prefixes(needed[0])
-        if None not in (positions := [source.find(prefix + band) for band in needed])
-    }
-    if not found:
+    if not (found := source.find_sets(needed)):
         raise InputError(
             f"features.indices: {name} needs the bands {listing(needed)}, and the scene has "
             f"{listing(source.names)}. Name them with `band_names`. {source.trouble}".strip()
         )
-    for prefix, bands in found.items():
+    for prefix, positions in found.items():
+        bands = tuple(source.names[at] for at in positions)
         yield Feature(prefix + name, "index", bands, expression=expression)

@@ -26,9 +26,8 @@ def display_bands(names: Sequence[str]) -> list[int]:
     """True colour if the names allow it, else three bands from across the list."""
     bands = Bands(tuple(names), named=True)
     for choice in (("red", "green", "blue"), ("nir", "red", "green")):
-        for prefix in bands.prefixes("red"):
-            if None not in (found := [bands.find(prefix + name) for name in choice]):
-                return [at for at in found if at is not None]
+        if sets := bands.find_sets(choice):
+            return next(iter(sets.values()))
     return [int(share * len(names)) for share in (0.7, 0.45, 0.2)]
 
 

@@ -46,6 +46,11 @@ class Summary(Record):
     failed: dict[str, str | None]
     notes: list[str]
 
+    @property
+    def uncovered(self) -> list[str]:
+        """The scenes that the validation does not speak for."""
+        return [name for name, found in self.maps.items() if found.covered is False]
+
 
 class Machine(Record):
     first: str

@@ -41,6 +41,7 @@ def render(
     return environment.get_template("page.html").render(
         **dict(summary),
         insight=insight,
+        uncovered=summary.uncovered,
         listed_maps=uncovered_first[:30],
         pictures={name: pictures.of_preview(own, colors) for name, own in previews.items()},
         regions=None

@@ -16,7 +16,7 @@ def closing_lines(summary: Summary, output: Path) -> list[str]:
     validation, test, maps = summary.validation, summary.test, list(summary.maps)
     lines = _some([f"Note: {note}" for note in summary.notes])
     lines += [""] * bool(lines)
-    if uncovered := [f"'{name}'" for name in maps if summary.maps[name].covered is False]:
+    if uncovered := [f"'{name}'" for name in summary.uncovered]:
         lines.append(f"Warning     The validation does not cover {listing(uncovered, 5)}.")
     lines.append(f"Model       {text.title_of(summary.model)}")
     lines.append(

@@ -16,8 +16,7 @@ def run(job: Job) -> None:
     settings, summary = Report.read(job.settings), Summary.read(layout.SUMMARY)
     model, previews = load_model(layout.MODEL), {}
     insight = Insight.read(layout.INSIGHT) if settings.explained else None
-    uncovered = [name for name, found in summary.maps.items() if found.covered is False]
-    uncovered = [name for name in uncovered if layout.preview_of(name).exists()]
+    uncovered = [name for name in summary.uncovered if layout.preview_of(name).exists()]
     featured = [name for name in settings.previews if name in summary.maps]
     for name in list(dict.fromkeys([*featured[:1], *uncovered, *featured]))[: layout.PICTURED]:
         with np.load(layout.preview_of(name)) as arrays:
