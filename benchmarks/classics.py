@@ -10,9 +10,9 @@ from sklearn.neighbors import NearestCentroid
 
 import tables
 from harness import Table, timed, times
-from svmap.learn.fit import fit
-from svmap.learn.method import Method
-from svmap.predict.predictor import Predictor
+from svmap.classifiers.fit import fit
+from svmap.classifiers.method import Method
+from svmap.classifiers.predictor.predictor import Predictor
 
 PEERS = {
     "maximum-likelihood": QuadraticDiscriminantAnalysis(tol=1e-12),

@@ -12,7 +12,7 @@ import peers
 import tables
 from harness import Table, timed, times
 from svmap import TunedSVC
-from svmap.learn.method import DEFAULT_CS, DEFAULT_GAMMAS
+from svmap.classifiers.method import DEFAULT_CS, DEFAULT_GAMMAS
 
 CV = StratifiedKFold(5, shuffle=True, random_state=0)
 VARIANTS = {

@@ -11,13 +11,13 @@ from sklearn.svm import SVC
 import peers
 from harness import Table, timed, times
 from predict import CASES, PEER_PIXELS
-from svmap.learn.calibrate import fit_odds
-from svmap.learn.fit import fit
-from svmap.learn.method import Method
-from svmap.learn.search import Search
-from svmap.learn.trial import Folded
-from svmap.predict.nearest import Nearest, spread_of
-from svmap.predict.predictor import Predictor
+from svmap.classifiers.fit import fit
+from svmap.classifiers.method import Method
+from svmap.classifiers.nearest import Nearest, spread_of
+from svmap.classifiers.predictor.predictor import Predictor
+from svmap.training.calibrate import fit_platt
+from svmap.training.cv import CVData
+from svmap.training.search import Search
 
 
 def run(cores):
@@ -34,11 +34,13 @@ def run(cores):
             StratifiedKFold(3, shuffle=True, random_state=0),
         )
 
-        folded = Folded(X, y, list(cv.split(X, y)))
-        odds = fit_odds(Search(Method(), folded, cores).alone(params).trial.leads, folded.truth)
+        folded = CVData(X, y, list(cv.split(X, y)))
+        platt_coef = fit_platt(
+            Search(Method(), folded, cores).alone(params).result.decision_values, folded.truth
+        )
         predictor = Predictor(fit(Method(), params, X, y).classifier)
         calibrated = CalibratedClassifierCV(SVC(**params), cv=cv, ensemble=False).fit(X, y)
-        _, ours = timed(partial(predictor.with_probabilities, pixels, odds, cores), 5)
+        _, ours = timed(partial(predictor.with_probabilities, pixels, platt_coef, cores), 5)
         _, theirs = timed(partial(peers.on_all_cores(calibrated.predict_proba, cores), part), 2)
         cells = _rates(len(pixels) / ours, len(part) / theirs)
 

@@ -9,9 +9,9 @@ import rasterio.shutil
 
 import rasters
 from harness import SVMAP, WORK, Table, measure, timed
-from svmap.config.scenes import SceneSpec
-from svmap.imagery.features import compute
-from svmap.imagery.sources import open_spec
+from svmap.catalog.scenes import open_spec
+from svmap.catalog.spec import SceneSpec
+from svmap.features.compute import compute
 from svmap.model.file import load_model
 
 SIDE = 10_980
@@ -70,14 +70,14 @@ def run(cores):
     table.add("Decoding its files", f"{decoding:.0f}", "", "")
 
     # The predictor alone, on features that are ready: 4 tiles for each core, scaled up.
-    scene = model.recipe.bind("whole", open_spec(SceneSpec(path=str(whole))))
+    scene = model.feature_set.bind("whole", open_spec(SceneSpec(path=str(whole))))
     at, ready = np.arange(512 * 512), []
     for window in scene.tiles(512)[: 4 * cores]:
-        ready.append(model.scaling(compute(model.recipe, scene.read(window), at), len(at)))
+        ready.append(model.scaling(compute(model.feature_set, scene.read(window), at), len(at)))
     with ThreadPoolExecutor(cores) as pool:
         _, seconds = timed(lambda: list(pool.map(model.predictor, ready)), 3)
     predicting = seconds * SIDE**2 / (len(ready) * len(at))
-    size = f"{len(model.recipe.names)} features, {len(model.classifier.vectors):,} SVs"
+    size = f"{len(model.feature_set.names)} features, {len(model.classifier.vectors):,} SVs"
     table.add(f"Predicting, {size}", f"{predicting:.0f}", "", "")
 
     shutil.rmtree(WORK / "maps", ignore_errors=True)

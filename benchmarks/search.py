@@ -12,7 +12,7 @@ import peers
 import tables
 from harness import Table, timed, times
 from svmap import TunedSVC
-from svmap.learn.method import DEFAULT_CS, DEFAULT_GAMMAS
+from svmap.classifiers.method import DEFAULT_CS, DEFAULT_GAMMAS
 
 CASES = [("Raleigh", tables.raleigh), ("Statlog", tables.statlog), ("Digits †", tables.digits)]
 GRID = {"C": DEFAULT_CS, "gamma": DEFAULT_GAMMAS}

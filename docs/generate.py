@@ -5,8 +5,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from svmap.config import editor, schema
-from svmap.config.scenes import MaskSpec, SceneSpec
+from svmap.catalog.spec import MaskSpec, SceneSpec
+from svmap.features.settings import TextureSettings
+from svmap.labels.spec import ClassSpec, LabelSpec, TestSpec
+from svmap.project import editor, schema
 
 INTRO = """\
 # Config reference
@@ -29,15 +31,15 @@ SECTIONS = {
     "Top level": schema.Config,
     "`scenes.NAME`": SceneSpec,
     "`scenes.NAME.mask`": MaskSpec,
-    "`training` entries": schema.LabelSpec,
-    "`test` entries": schema.TestSpec,
-    "`classes.CODE`": schema.ClassSpec,
+    "`training` entries": LabelSpec,
+    "`test` entries": TestSpec,
+    "`classes.CODE`": ClassSpec,
     **{
         f"`{name}`": type(field.default)
         for name, field in schema.Config.model_fields.items()
         if isinstance(field.default, BaseModel)
     },
-    "`features.texture`": schema.TextureSettings,
+    "`features.texture`": TextureSettings,
 }
 
 

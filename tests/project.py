@@ -19,11 +19,11 @@ import shapely
 import yaml
 from affine import Affine
 
-from svmap.config.reader import load_config
 from svmap.errors import InputError
 from svmap.files import write_text
-from svmap.progress import unwatched
-from svmap.workflow import layout
+from svmap.progress import no_progress
+from svmap.project import layout
+from svmap.project.reader import load_config
 from svmap.workflow.job import Job
 from svmap.workflow.plan import Plan
 
@@ -171,7 +171,7 @@ class Project:
             for stage, job in [*stages, ("assess", "assess"), ("report", "report")]:
                 write_text(layout.settings(job), jobs[job].text())
                 module = importlib.import_module(f"svmap.workflow.{stage}")
-                module.run(Job(layout.settings(job), threads, unwatched))
+                module.run(Job(layout.settings(job), threads, no_progress))
         return self
 
     def refusal(self, **changes):

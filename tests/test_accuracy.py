@@ -11,10 +11,10 @@ from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from project import TRANSFORM, TRUTH, image, mask, name_categories, point, squares, svmap
-from svmap.accuracy.classmap import ClassMap
-from svmap.accuracy.confusion import Tally, agreement
-from svmap.accuracy.design import allocate, write_sample
-from svmap.accuracy.estimate import Stratified
+from svmap.analysis.classmap import ClassMap
+from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
+from svmap.analysis.design import allocate, write_sample
+from svmap.analysis.stratified import Stratified
 
 OLOFSSON = np.array([[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]])
 PIXELS = np.array([200_000, 150_000, 3_200_000, 6_450_000])
@@ -22,7 +22,7 @@ PIXELS = np.array([200_000, 150_000, 3_200_000, 6_450_000])
 
 def stratified(counts, sizes):
     mapped, reference = np.indices(counts.shape).reshape(2, -1).repeat(counts.ravel(), axis=1)
-    return Stratified(Tally(len(counts)).add(mapped, mapped, reference), sizes)
+    return Stratified(GroupedConfusion(len(counts)).add(mapped, mapped, reference), sizes)
 
 
 def covers(figure, truth):
@@ -42,7 +42,7 @@ def test_olofssons_example():
         (285_770, 15_510),
         (581_386, 16_282),
     ]
-    found = sample.agreement()
+    found = sample.accuracy_metrics()
     assert (round(found.accuracy, 4), round(1.96 * found.standard_error, 4)) == (0.9465, 0.0185)
     assert [round(own.value, 2) for own in found.users] == [0.88, 0.73, 0.93, 0.96]
     assert [round(1.96 * own.standard_error, 2) for own in found.users] == [0.07, 0.10, 0.04, 0.02]
@@ -76,7 +76,7 @@ def test_intervals_cover_the_truth_given_ten_errors_of_each_kind():
     truth, hits = sizes @ shares, []
     for _ in range(1500):
         sample = stratified(rng.multinomial([120, 200, 250], shares), sizes)
-        found = sample.agreement()
+        found = sample.accuracy_metrics()
         hits.append(
             [
                 covers(found.overall, sizes @ shares.diagonal() / 1000),
@@ -107,10 +107,10 @@ def test_independent_pixels_get_scikit_learns_scores_and_wilsons_interval():
     rng = np.random.default_rng(0)
     truth = rng.integers(0, 3, 3000)
     mapped = np.where(rng.random(3000) < 0.3, rng.integers(0, 3, 3000), truth)
-    tally = Tally(4)
+    tally = GroupedConfusion(4)
     for part in np.array_split(np.arange(3000), 7):
         tally.add(part, mapped[part], truth[part])
-    found = agreement(tally)
+    found = accuracy_metrics(tally)
     assert found.confusion == confusion_matrix(mapped, truth, labels=range(4)).tolist()
     expected = precision_recall_fscore_support(truth, mapped)
     for ours, theirs in zip((found.users, found.producers, found.f1), expected, strict=False):
@@ -125,7 +125,11 @@ def test_intervals_allow_for_regions():
         regions = np.repeat(np.arange(40), rng.integers(10, 100, 40))
         wrong = 1 * (rng.random(len(regions)) > rng.beta(1.6, 0.4, 40)[regions])
         for groups, hits in ((regions, by_region), (np.arange(len(wrong)), by_pixel)):
-            hits.append(covers(agreement(Tally(2).add(groups, wrong, 0 * wrong)).overall, 0.8))
+            hits.append(
+                covers(
+                    accuracy_metrics(GroupedConfusion(2).add(groups, wrong, 0 * wrong)).overall, 0.8
+                )
+            )
     assert 0.93 < np.mean(by_region) < 0.98 and np.mean(by_pixel) < 0.4
 
 
@@ -247,7 +251,9 @@ def test_points_drawn_elsewhere_give_no_estimate(project):
 def test_one_error_in_ten_regions_does_not_make_a_class_look_certain():
     regions = np.arange(1000) // 100
     lows = [
-        agreement(Tally(2).add(regions, 1 * (np.arange(1000) < n), 0 * regions)).interval[0]
+        accuracy_metrics(
+            GroupedConfusion(2).add(regions, 1 * (np.arange(1000) < n), 0 * regions)
+        ).interval[0]
         for n in (0, 1)
     ]
     assert 0.6 < lows[0] < lows[1] < 0.8

@@ -9,7 +9,7 @@ from affine import Affine
 import svmap
 from project import BANDS, CRS, TRANSFORM, image
 from svmap.errors import InputError
-from svmap.imagery.raster import Raster
+from svmap.raster.file import Raster
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from distributed import Client
 
 from project import TRUTH, image, read_map, svmap
 from svmap.errors import InputError
-from svmap.maps import schedule
+from svmap.maps import cluster as clusters
 
 
 def free_address():
@@ -94,7 +94,7 @@ def identify(shared, item):
 
 def test_the_model_travels_to_each_worker_once(cluster):
     seen = []
-    with schedule.started({"model": bytes(1000)}, 1, cluster[0].scheduler.address) as scheduler:
+    with clusters.started({"model": bytes(1000)}, 1, cluster[0].scheduler.address) as scheduler:
         for _ in range(2):
             scheduler.each(identify, range(40), seen.append)
     assert len(seen) == 80
@@ -102,14 +102,14 @@ def test_the_model_travels_to_each_worker_once(cluster):
 
 
 def test_an_unreachable_scheduler(project, monkeypatch):
-    monkeypatch.setattr(schedule, "_CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 0.5)
     address = free_address()
     assert f"No dask scheduler answers at {address}" in project.refusal(
         compute={"scheduler": address}
     )
     assert not (project.output / "model.npz").exists()  # It was refused before the search.
     with pytest.raises(InputError, match="No dask scheduler"):
-        schedule.connect("nonsense://x")
+        clusters.connect("nonsense://x")
 
 
 def test_threads_keep_few_results_waiting():
@@ -122,13 +122,13 @@ def test_threads_keep_few_results_waiting():
         most = max(most, len(started) - consumed)
 
     consumed = 0
-    schedule.Threads(started, 3).each(list.append, range(200), consume)
+    clusters.Threads(started, 3).each(list.append, range(200), consume)
     assert consumed == 200 and most <= 6
 
 
 def test_tiles_are_done_in_order():
     started = []
-    schedule.Threads(started, 1).each(list.append, range(120), lambda result: None)
+    clusters.Threads(started, 1).each(list.append, range(120), lambda result: None)
     assert started == list(range(120))
 
 

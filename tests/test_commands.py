@@ -16,7 +16,7 @@ from project import (
     squares,
     svmap,
 )
-from svmap.config.reader import load_config
+from svmap.project.reader import load_config
 
 
 def init(project, *arguments):

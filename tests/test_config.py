@@ -8,9 +8,9 @@ import pytest
 import rasterio.shutil
 
 from project import image
-from svmap.config.reader import load_config
 from svmap.errors import InputError
-from svmap.imagery.fingerprint import fingerprint
+from svmap.project.reader import load_config
+from svmap.raster.fingerprint import fingerprint
 from svmap.workflow.plan import Plan
 
 BASE = "output: out\nscenes: {a: a.tif}\ntraining: [{scene: a, labels: mask.tif}]\n"

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 import products
 from project import DATA, TRUTH, Project, image, point, squares, svmap
 from svmap import load_model, open_scene
-from svmap.config.reader import load_config
 from svmap.errors import InputError
 from svmap.files import scratch, sharing
+from svmap.project.reader import load_config
 from svmap.workflow.plan import Plan
 
 ODD = st.sampled_from(

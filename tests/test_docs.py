@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from project import ROOT
-from svmap.config import editor
-from svmap.config.reader import load_config
+from svmap.project import editor
+from svmap.project.reader import load_config
 
 SCHEMA = json.loads(editor.PATH.read_bytes())
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler
 from project import BANDS, ROOT, image, mask, svmap
 
 SENSOR = """
-from svmap.imagery.products.product import Band, Product
+from svmap.catalog.products.product import Band, Product
 
 METADATA = "toy.txt"
 
@@ -20,12 +20,12 @@ def describe(path, metadata, locate):
     return Product(path, {name: Band({0: locate(f"{name}.tif")}, 1, 0) for name in names}, None)
 """
 ENTRIES = {
-    "config/expressions.py": ("NAMED", '"brightness": "max(red, nir)"'),
-    "classifiers.py": (
+    "features/expressions.py": ("NAMED", '"brightness": "max(red, nir)"'),
+    "classifiers/registry.py": (
         "CLASSIFIERS",
-        '"ridge": Entry("Ridge", set(), "sklearn.linear_model.RidgeClassifier")',
+        '"ridge": ClassifierInfo("Ridge", set(), "sklearn.linear_model.RidgeClassifier")',
     ),
-    "textures.py": (
+    "features/texture.py": (
         "STATISTICS",
         '"max": lambda w: __import__("numpy").lib.stride_tricks.sliding_window_view('
         "w.values * w.valid, (w.side, w.side)).max(axis=(2, 3))",
@@ -35,7 +35,7 @@ ENTRIES = {
 
 def test_one_edit_each_is_enough_for_a_map(project, monkeypatch):
     source = shutil.copytree(ROOT / "pipeline/svmap", project.folder / "source/svmap")
-    (source / "imagery/products/toy.py").write_text(SENSOR)
+    (source / "catalog/products/toy.py").write_text(SENSOR)
     for name, (table, entry) in ENTRIES.items():
         text = (source / name).read_text("utf-8")
         at = text.index("= {", text.index(f"\n{table}")) + 3

@@ -17,12 +17,12 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.svm import SVC, NuSVC
 
 from project import ROOT, TRUTH, image, read_map, svmap
-from svmap.learn.fit import fit
-from svmap.learn.folds import as_splits, assign_folds
-from svmap.learn.method import Method
+from svmap.classifiers.fit import fit
+from svmap.classifiers.method import Method
+from svmap.classifiers.predictor.predictor import Predictor
 from svmap.model import libsvm
 from svmap.model.file import load_model
-from svmap.predict.predictor import Predictor
+from svmap.training.folds import as_splits, assign_folds
 from svmap.workflow import train
 
 SCENE = ROOT / "sample_data/raleigh.tif"

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from project import BANDS, TRANSFORM, TRUTH, image, mask
-from svmap.config import expressions
-from svmap.config.scenes import SceneSpec
-from svmap.config.schema import FeatureSettings
-from svmap.imagery.features import compute
-from svmap.imagery.recipe import Recipe
-from svmap.imagery.sources import open_spec
+from svmap.catalog.scenes import open_spec
+from svmap.catalog.spec import SceneSpec
+from svmap.features import expressions
+from svmap.features.compute import compute
+from svmap.features.feature_set import FeatureSet
+from svmap.features.settings import FeatureSettings
 from svmap.model.file import load_model
 
 
@@ -21,10 +21,14 @@ def features(project, stored, names, scene=None, **settings):
     """By name, at the valid pixels."""
     path = str(project.raster("x.tif", stored, names))
     opened = open_spec(SceneSpec(path=path, **scene or {"nodata": "none"}))
-    recipe = Recipe.from_settings(FeatureSettings(**settings), opened.bands)
-    named = recipe.bind("x", opened)
+    feature_set = FeatureSet.from_settings(FeatureSettings(**settings), opened.bands)
+    named = feature_set.bind("x", opened)
     patch = named.read(named.grid.window)
-    return dict(zip(recipe.names, compute(recipe, patch, np.flatnonzero(patch.valid)), strict=True))
+    return dict(
+        zip(
+            feature_set.names, compute(feature_set, patch, np.flatnonzero(patch.valid)), strict=True
+        )
+    )
 
 
 def test_ndvi_of_unsigned_integers(project):

@@ -13,11 +13,11 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 
 import svmap
 from project import BANDS, CRS, TRANSFORM, TRUTH, box, image
-from svmap.config.scenes import SceneSpec
+from svmap.catalog.scenes import open_spec
+from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError
-from svmap.imagery import blocks
-from svmap.imagery.grid import slices, tiles
-from svmap.imagery.sources import open_spec
+from svmap.raster import blocks
+from svmap.raster.grid import slices, tiles
 
 CORNER = np.add(*np.indices((32, 32))) < 3
 

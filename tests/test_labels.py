@@ -13,7 +13,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.warp import calculate_default_transform, reproject
 
 from project import CRS, TRANSFORM, TRUTH, box, image, mask, name_categories, point, squares
-from svmap.imagery.gdal import category_names
+from svmap.raster.gdal import category_names
 
 
 def assert_base_case(project, codes=(1, 2, 3), pixels=(80, 80, 80)):

@@ -15,19 +15,19 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 from project import DATA, TRUTH, image, read_map, svmap
-from svmap.learn.calibrate import fit_odds, fit_reach
-from svmap.learn.fit import fit
-from svmap.learn.method import Method
-from svmap.learn.search import Search
-from svmap.learn.trial import Folded
-from svmap.predict.nearest import Nearest
-from svmap.predict.predictor import Predictor
+from svmap.classifiers.fit import fit
+from svmap.classifiers.method import Method
+from svmap.classifiers.nearest import Nearest
+from svmap.classifiers.predictor.predictor import Predictor
+from svmap.training.calibrate import fit_aoa_threshold, fit_platt
+from svmap.training.cv import CVData
+from svmap.training.search import Search
 
 LAYERS = ["confidence", "probabilities", "novelty"]
 
 
 def folded(X, y, folds=10):
-    return Folded(X, y, list(StratifiedKFold(folds, shuffle=True, random_state=0).split(X, y)))
+    return CVData(X, y, list(StratifiedKFold(folds, shuffle=True, random_state=0).split(X, y)))
 
 
 def layers(project, scene="b"):
@@ -42,9 +42,9 @@ def test_statlogs_probabilities_are_calibrated(statlog):
     X, y, X_test, y_test = statlog
     y, y_test = (np.unique(labels, return_inverse=True)[1] for labels in (y, y_test))
     data, params = folded(X, y), {"C": 16, "gamma": 1}
-    odds = fit_odds(Search(Method(), data).alone(params).trial.leads, data.truth)
+    platt_coef = fit_platt(Search(Method(), data).alone(params).result.decision_values, data.truth)
     predictor = Predictor(fit(Method(), params, X, y).classifier)
-    labels, shares = predictor.with_probabilities(X_test, odds)
+    labels, shares = predictor.with_probabilities(X_test, platt_coef)
     assert log_loss(y_test, shares.T) <= 0.24
     confidence = shares[labels, np.arange(len(labels))]
     bins = np.minimum(confidence * 15, 14).astype(int)
@@ -53,7 +53,7 @@ def test_statlogs_probabilities_are_calibrated(statlog):
     # The coupling, from scikit-learn's decision values
     svc = SVC(**params, decision_function_shape="ovo").fit(X, y)
     wins, (first, second) = np.ones((len(labels), 6, 6)), np.triu_indices(6, 1)
-    ahead = svc.decision_function(X_test) * odds[:, 0] + odds[:, 1]
+    ahead = svc.decision_function(X_test) * platt_coef[:, 0] + platt_coef[:, 1]
     wins[:, first, second], wins[:, second, first] = expit(ahead), expit(-ahead)
     expected = 1 / ((1 / wins).sum(axis=2) - 5)
     np.testing.assert_allclose(shares.T, expected / expected.sum(axis=1)[:, None], atol=1e-3)
@@ -66,7 +66,9 @@ def test_leads_are_held_out_decision_values(method):
     rng = np.random.default_rng(0)
     y = rng.integers(0, 3, 200)
     data = folded(np.eye(3)[y] + rng.normal(0, 0.5, (200, 3)), y, 3)
-    leads = Search(method, data).alone({"C": 1, "gamma": 0.3}).trial.leads[data.spans[1]]
+    decision_values = (
+        Search(method, data).alone({"C": 1, "gamma": 0.3}).result.decision_values[data.spans[1]]
+    )
     (train, test), svc = data.splits[1], SVC(gamma=0.3, kernel=method.kernel)
 
     def decision(rows, label):
@@ -76,16 +78,18 @@ def test_leads_are_held_out_decision_values(method):
     expected = (
         decision(train[y[train] != 1], 2) if by_vote else decision(train, 2) - decision(train, 0)
     )
-    np.testing.assert_allclose(leads[y[test] == 2, 0], expected[y[test] == 2], atol=0.01)
-    np.testing.assert_allclose(leads[y[test] == 0, 2], -expected[y[test] == 0], atol=0.01)
+    np.testing.assert_allclose(decision_values[y[test] == 2, 0], expected[y[test] == 2], atol=0.01)
+    np.testing.assert_allclose(decision_values[y[test] == 0, 2], -expected[y[test] == 0], atol=0.01)
 
 
 def test_platts_fit_is_a_logistic_regression():
     y = np.repeat([0, 1], [3000, 1000])
     values = np.random.default_rng(0).normal(0.6 - y, 1)
     expected = LogisticRegression(C=1e9).fit(values[:, None], y == 0)
-    (odds,) = fit_odds(np.column_stack([-values, values]), y)
-    np.testing.assert_allclose(odds, [expected.coef_[0, 0], expected.intercept_[0]], atol=0.01)
+    (platt_coef,) = fit_platt(np.column_stack([-values, values]), y)
+    np.testing.assert_allclose(
+        platt_coef, [expected.coef_[0, 0], expected.intercept_[0]], atol=0.01
+    )
 
 
 @settings(max_examples=40)
@@ -112,7 +116,9 @@ def test_the_threshold_is_the_upper_whisker_across_folds():
     X, y = np.array([[0.0], [1], [3], [7]], np.float32), np.array([0, 1, 0, 1])
     splits = [(np.array([2, 3]), np.array([0, 1])), (np.array([0, 1]), np.array([2, 3]))]
     # The distances are 3, 2, 2 and 6, whose quartiles are 2 and 3.75.
-    assert fit_reach(Folded(X, y, splits)) == pytest.approx((3.75 + 1.5 * 1.75) / X.std(), rel=1e-5)
+    assert fit_aoa_threshold(CVData(X, y, splits)) == pytest.approx(
+        (3.75 + 1.5 * 1.75) / X.std(), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize(

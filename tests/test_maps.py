@@ -20,18 +20,17 @@ import rasterio.shutil
 from affine import Affine
 
 from project import DATA, TRANSFORM, TRUTH, image, mask, read_map, squares, svmap
-from svmap.accuracy.classmap import ClassMap
-from svmap.config.scenes import SceneSpec
-from svmap.config.schema import LAYERS
+from svmap.analysis.classmap import ClassMap
+from svmap.catalog.scenes import open_spec
+from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError
-from svmap.imagery.gdal import category_names
-from svmap.imagery.grid import Grid, tiles
-from svmap.imagery.sources import open_spec
 from svmap.maps.geotiff import write_map
-from svmap.maps.majority import majority_filter
-from svmap.maps.paths import MAP, Destination
-from svmap.maps.tile import delivered
+from svmap.maps.paths import LAYERS, MAP, Destination
 from svmap.model.file import load_model
+from svmap.model.prediction import predict_tile
+from svmap.raster.gdal import category_names
+from svmap.raster.grid import Grid, tiles
+from svmap.spatial.majority import majority_filter
 
 
 @pytest.mark.parametrize("shape", [(37, 41), (3, 100), (600, 530)])
@@ -66,12 +65,12 @@ def test_a_tiles_memory_does_not_wait_for_the_garbage_collector(project):
     project.target(image(np.tile(TRUTH, (8, 8))))
     project.run(features={"indices": "ndvi", "texture": {"windows": 3}}, maps={"layers": LAYERS})
     model = load_model(project.output / "model.npz")
-    scene = model.recipe.bind("b", open_spec(SceneSpec(path=str(project.folder / "b.tif"))))
-    delivered(model, scene, scene.grid.window, 3, LAYERS)
+    scene = model.feature_set.bind("b", open_spec(SceneSpec(path=str(project.folder / "b.tif"))))
+    predict_tile(model, scene, scene.grid.window, 3, LAYERS)
     gc.disable()
     tracemalloc.start()
     try:
-        delivered(model, scene, scene.grid.window, 3, LAYERS)
+        predict_tile(model, scene, scene.grid.window, 3, LAYERS)
         assert tracemalloc.get_traced_memory()[0] < 256 * 256
     finally:
         tracemalloc.stop()
@@ -358,9 +357,9 @@ def test_each_kind_of_model_in_format_2_makes_the_same_map_and_layers(kind):
         load_model(DATA / f"format2/{kind}.npz"),
         SceneSpec(path=str(DATA / "format1/scene.tif")),
     )
-    scene = model.recipe.bind("scene", open_spec(scene))
+    scene = model.feature_set.bind("scene", open_spec(scene))
     found = np.vstack(
-        list(delivered(model, scene, scene.grid.window, None, LAYERS).values.values())
+        list(predict_tile(model, scene, scene.grid.window, None, LAYERS).values.values())
     )
     with rasterio.open(DATA / f"format2/{kind}.tif") as file:
         expected = file.read().astype(int)

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from project import SQUARES, TRUTH, box, image, squares
 from svmap import TunedSVC
-from svmap.learn.margins import margins
+from svmap.classifiers.svm.margins import margins
 from svmap.report.content import Insight
 
 

@@ -12,13 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.svm import SVC
 
-from svmap.learn import fit
-from svmap.predict import simd
-from svmap.predict.guess import guesser
-from svmap.predict.predictor import Predictor, in_chunks
-from svmap.predict.scores import Scores
-from svmap.predict.simd import exp2, lanes_of, load, store
-from svmap.predict.svm import SVM, Kernel
+from svmap import simd
+from svmap.classifiers.discriminant import DiscriminantModel
+from svmap.classifiers.fit import fit
+from svmap.classifiers.predictor.guess import guesser
+from svmap.classifiers.predictor.predictor import Predictor
+from svmap.classifiers.svm.machine import SVM, Kernel
+from svmap.parallel import in_chunks
+from svmap.simd import exp2, lanes_of, load, store
 
 
 def from_sklearn(svc):
@@ -107,7 +108,7 @@ def test_scores_next_to_their_boundaries(quadratic, classes, features):
         return (levels - lengths.T / 2).argmax(axis=1)
 
     X = near_boundaries(SimpleNamespace(predict=predict), *rng.normal(0, 2, (2, 90, features)), 32)
-    scores = Scores(means, levels, whitening if quadratic else None)
+    scores = DiscriminantModel(means, levels, whitening if quadratic else None)
     np.testing.assert_array_equal(Predictor(scores)(X), predict(X))
 
 
@@ -198,7 +199,7 @@ def test_memory_order_and_counts_change_nothing():
         predictor(X[:, :3])
 
 
-@simd.kernel
+@simd.jit
 def _exp2_in_place(values):
     for start in range(0, len(values), lanes_of(values)):
         store(values, start, exp2(load(values, start)))
@@ -216,7 +217,7 @@ def test_exp2_keeps_its_stated_error(dtype):
 def test_rings_are_guessed_by_a_curve_and_stripes_by_a_line():
     X = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
     rings, stripes = np.digitize(np.hypot(*X.T), [0.55, 0.9]), np.digitize(X[:, 0], [-0.3, 0.3])
-    for labels, form in ((rings, SVM), (stripes, Scores)):
+    for labels, form in ((rings, SVM), (stripes, DiscriminantModel)):
         found = guesser(X, labels, np.full(3, 400))
         assert isinstance(found, form)
         assert np.mean(Predictor(found)(X) == labels) > 0.9

@@ -8,8 +8,8 @@ import pytest
 import svmap
 from products import S2_BANDS, landsat, sentinel2
 from project import SPECTRA, TRUTH, image
-from svmap.config.reader import load_config
 from svmap.errors import InputError
+from svmap.project.reader import load_config
 from svmap.workflow.plan import Plan
 
 SURFACE = [

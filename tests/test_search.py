@@ -20,11 +20,11 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from svmap import TunedSVC
-from svmap.learn import path
-from svmap.learn.folds import assign_folds
-from svmap.learn.method import DEFAULT_CS, DEFAULT_GAMMAS, Method
-from svmap.learn.search import MAX_EXTENSIONS, Search
-from svmap.learn.trial import MAX_SAMPLES, Folded
+from svmap.classifiers.method import DEFAULT_CS, DEFAULT_GAMMAS, Method
+from svmap.classifiers.svm import path
+from svmap.training.cv import MAX_SAMPLES, CVData
+from svmap.training.folds import assign_folds
+from svmap.training.search import MAX_EXTENSIONS, Search
 
 
 def blobs(seed=0, count=300, classes=4):
@@ -86,22 +86,22 @@ def test_folds_that_lack_a_class_and_a_class_of_one_pixel():
 @pytest.mark.parametrize("method", [Method(), Method(multiclass="one-vs-all"), Method("logistic")])
 def test_a_fold_with_one_class_predicts_it(method):
     X, y = np.arange(6.0)[:, None], np.array([0, 0, 1, 1, 2, 2])
-    data = Folded(X, y, [(np.array([2, 3]), np.array([0, 1, 4, 5]))])
+    data = CVData(X, y, [(np.array([2, 3]), np.array([0, 1, 4, 5]))])
     (cell,) = Search(method, data).run({"C": [1.0], "gamma": [1.0]})
-    assert cell.trial.predicted.tolist() == [1, 1, 1, 1]
+    assert cell.result.predicted.tolist() == [1, 1, 1, 1]
 
 
 def test_class_weights_follow_each_fold():
     X, y = blobs(2, 400)
     splits = list(KFold(5).split(X))
-    ours = Search(Method(class_weight="balanced"), Folded(X, y, splits)).alone(
+    ours = Search(Method(class_weight="balanced"), CVData(X, y, splits)).alone(
         {"C": 0.3, "gamma": 0.5}
     )
     weighted, plain = (
         cross_val_predict(SVC(C=0.3, gamma=0.5, class_weight=weight), X, y, cv=splits)
         for weight in ("balanced", None)
     )
-    assert (ours.trial.predicted != weighted).sum() <= 1 < 10 < (plain != weighted).sum()
+    assert (ours.result.predicted != weighted).sum() <= 1 < 10 < (plain != weighted).sum()
 
 
 @pytest.mark.parametrize("classes", [2, 6])

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
-from svmap.learn import cholesky, gram, path, smo
-from svmap.predict.simd import aligned
-from svmap.predict.svm import Kernel
+from svmap.classifiers.svm import cholesky, gram, path, smo
+from svmap.classifiers.svm.machine import Kernel
+from svmap.simd import aligned
 
 
 def problem(seed, first, second, features, kind):

@@ -11,13 +11,13 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from project import TRANSFORM, box, image, squares
-from svmap.config.reader import load_config
-from svmap.config.schema import LabelSpec
-from svmap.imagery.grid import Grid, slices, tiles
 from svmap.labels.patches import PATCH_SIDE
-from svmap.labels.sampling import Reservoir, Samples, quotas
+from svmap.labels.sampling import LabelledPixels, Reservoir, quotas
 from svmap.labels.sources import open_labels
-from svmap.progress import unwatched
+from svmap.labels.spec import LabelSpec
+from svmap.progress import no_progress
+from svmap.project.reader import load_config
+from svmap.raster.grid import Grid, slices, tiles
 from svmap.workflow import folding
 from svmap.workflow.plan import Plan
 from svmap.workflow.sample import draw
@@ -105,7 +105,7 @@ def test_100_million_labelled_pixels_are_sampled_in_bounded_memory(project):
     project.config["scenes"]["a"] = {"path": "a.tif", "resolution": 10}
     tracemalloc.start()
     try:
-        found = draw(Plan(load_config(project.save())).sample(), 2, unwatched)
+        found = draw(Plan(load_config(project.save())).sample(), 2, no_progress)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -156,7 +156,7 @@ def test_the_reservoir_finds_the_lowest_priorities_in_any_order():
         reservoir = Reservoir(3, lambda counts: quotas(counts, 2000))
         for part in np.array_split(order, 37):
             c, p = classes[part], priorities[part]
-            reservoir.offer(c, p, Samples(p, p, c, p, p, p, p).__getitem__)
+            reservoir.offer(c, p, LabelledPixels(p, p, c, p, p, p, p).__getitem__)
         np.testing.assert_array_equal(reservoir.samples().priorities, expected)
 
 

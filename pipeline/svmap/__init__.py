@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 from svmap import errors
 
 if TYPE_CHECKING:
-    from svmap.imagery.arrays import open_scene
-    from svmap.learn.estimator import TunedSVC
+    from svmap.catalog.arrays import open_scene
     from svmap.model.file import load_model
+    from svmap.training.estimator import TunedSVC
 
 __version__ = "0.3.0"
 __all__ = ["TunedSVC", "errors", "load_model", "open_scene"]
 
 # Imported on first use: every stage is its own process, and scikit-learn alone takes a second.
 _HOMES = {
-    "TunedSVC": "svmap.learn.estimator",
+    "TunedSVC": "svmap.training.estimator",
     "load_model": "svmap.model.file",
-    "open_scene": "svmap.imagery.arrays",
+    "open_scene": "svmap.catalog.arrays",
 }
 
 

@@ -26,8 +26,8 @@ Cores = Annotated[int | None, typer.Option(min=1, help="Cores to use.  [default:
 
 ModelFile = Annotated[Path, typer.Argument(help="A model.npz from a run.")]
 MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A raster of class codes.")]
-Field = Annotated[str | None, typer.Option(help="The attribute that holds the class.")]
-Layer = Annotated[str | None, typer.Option(help="The layer, if there are several.")]
+FieldOption = Annotated[str | None, typer.Option(help="The attribute that holds the class.")]
+LayerOption = Annotated[str | None, typer.Option(help="The layer, if there are several.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,15 +51,15 @@ def init(
         list[Path], typer.Argument(help="A raster or product, or several band files.")
     ],
     labels: Annotated[Path, typer.Argument(help="A mask, a vector file, or a CSV of points.")],
-    field: Field = None,
-    layer: Layer = None,
+    field: FieldOption = None,
+    layer: LayerOption = None,
 ) -> None:
     """Print a short config that runs. Save it in this folder: svmap init ... > my.yaml"""
     from svmap.progress import on_screen
-    from svmap.workflow.starter import TAKEN, starter
+    from svmap.project.init import TAKEN, starting_config
 
-    with on_screen() as watch:
-        text = starter(image, labels, field, layer, _all_cores(), watch)
+    with on_screen() as progress:
+        text = starting_config(image, labels, field, layer, _all_cores(), progress)
     print(text)
     if TAKEN in text:
         print(f"Note: {TAKEN}", file=sys.stderr)
@@ -68,12 +68,12 @@ def init(
 @app.command()
 def check(config: Annotated[Path, typer.Argument(help="The project's YAML file.")]) -> None:
     """Show what a run would use, and every problem that would stop it. Trains nothing."""
-    from svmap.config.reader import load_config
     from svmap.progress import on_screen
-    from svmap.workflow.inspection import Inspection
+    from svmap.project.check import Inspection
+    from svmap.project.reader import load_config
 
-    with on_screen() as watch:
-        found = Inspection(load_config(config), _all_cores(), watch)
+    with on_screen() as progress:
+        found = Inspection(load_config(config), _all_cores(), progress)
     print(*found.lines(), sep="\n", flush=True)
     if found.problems:
         raise InputError("\n".join(f"Problem: {problem}" for problem in found.problems))
@@ -136,9 +136,10 @@ def classify(
     ] = False,
 ) -> None:
     """Write OUTPUT/<scene>.tif for each scene, with a saved model."""
-    from svmap.config.schema import LAYERS, ComputeSettings
     from svmap.files import sharing
-    from svmap.maps.mapping import Job, Outcome, jobs_for_files, make_maps
+    from svmap.maps.mapping import MapJob, Outcome, jobs_for_files, make_maps
+    from svmap.maps.paths import LAYERS
+    from svmap.maps.settings import ComputeSettings
     from svmap.model.file import load_model
     from svmap.progress import on_screen
 
@@ -149,7 +150,7 @@ def classify(
         raise InputError(f"--layers: there is no '{unknown[0]}'. {suggestion(unknown[0], LAYERS)}")
     failures = []
 
-    def finished(job: Job, outcome: Outcome) -> None:
+    def finished(job: MapJob, outcome: Outcome) -> None:
         if isinstance(outcome, InputError):
             failures.append(f"No map for '{job.name}': {outcome}")
             return
@@ -159,8 +160,8 @@ def classify(
 
     jobs = jobs_for_files(scenes, output, allow_drift, majority, wanted)
     loaded, compute = load_model(model), ComputeSettings(scheduler=scheduler)
-    with sharing(output, LAYERS), on_screen() as watch:
-        make_maps(loaded, jobs, compute, cores or _all_cores(), finished, watch)
+    with sharing(output, LAYERS), on_screen() as progress:
+        make_maps(loaded, jobs, compute, cores or _all_cores(), finished, progress)
     if failures:
         if any("`" in failure for failure in failures):  # It names a key of the config.
             print("Keys such as `scale` go in a config with `model: {file: ...}`.", file=sys.stderr)
@@ -181,8 +182,8 @@ def draw_points(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Draw a stratified random sample of points, to label for `svmap assess`."""
-    from svmap.accuracy.classmap import ClassMap
-    from svmap.accuracy.design import CLASS, allocate, write_sample
+    from svmap.analysis.classmap import ClassMap
+    from svmap.analysis.design import CLASS, allocate, write_sample
     from svmap.report.text import aligned
 
     output = output or Path(f"{class_map.stem}_points.gpkg")
@@ -206,8 +207,8 @@ def draw_points(
 def assess(
     class_map: MapFile,
     reference: Annotated[Path, typer.Argument(help="Points, polygons or a mask of true classes.")],
-    field: Field = None,
-    layer: Layer = None,
+    field: FieldOption = None,
+    layer: LayerOption = None,
     where: Annotated[str | None, typer.Option(help="An SQL filter on the attributes.")] = None,
     ignore: Annotated[
         list[str] | None, typer.Option(help="A value that means 'not labelled'. May be repeated.")
@@ -222,12 +223,12 @@ def assess(
     ] = None,
 ) -> None:
     """The accuracy of any class map, and from a probability sample its areas, with intervals."""
-    from svmap.accuracy.assess import assess_map
-    from svmap.accuracy.classmap import ClassMap
-    from svmap.config.reader import from_options
-    from svmap.config.schema import TestSpec
+    from svmap.analysis.assess import assess_map
+    from svmap.analysis.classmap import ClassMap
     from svmap.files import write_text
+    from svmap.labels.spec import TestSpec
     from svmap.progress import on_screen
+    from svmap.project.reader import from_options
     from svmap.report import tables, text
 
     keys = {"field": field, "layer": layer, "where": where, "ignore": ignore, "crs": crs}
@@ -236,8 +237,8 @@ def assess(
     )
     options = partial(re.sub, rf"`({'|'.join(keys)})`", r"--\1")
     try:
-        with on_screen() as watch:
-            found, notes = assess_map(ClassMap(class_map), labels, _all_cores(), watch)
+        with on_screen() as progress:
+            found, notes = assess_map(ClassMap(class_map), labels, _all_cores(), progress)
     except InputError as error:
         raise InputError(options(str(error))) from None
     for name, table in tables.of_assessment(found).items() if output else ():

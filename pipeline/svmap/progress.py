@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-Report = Callable[[float, float], None]  # is told the work done and the work in all
-Watch = Callable[[str], Report]  # starts a piece of work with that title
+Progress = Callable[[float, float], None]  # is told the work done and the work in all
+ProgressFactory = Callable[[str], Progress]  # starts a piece of work with that title
 
 _SECONDS_BETWEEN_LINES = 10
 
 
-def unwatched(title: str) -> Report:
+def no_progress(title: str) -> Progress:
     return lambda done, total: None
 
 
 @contextmanager
-def on_screen() -> Iterator[Watch]:
+def on_screen() -> Iterator[ProgressFactory]:
     if not sys.stderr.isatty():
         yield _in_lines
         return
@@ -34,16 +34,16 @@ def on_screen() -> Iterator[Watch]:
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
 
-        def watch(title: str) -> Report:
+        def progress(title: str) -> Progress:
             task = bars.add_task(title, total=None)
             return lambda done, total: bars.update(
                 task, completed=done, total=total, visible=done < total
             )
 
-        yield watch
+        yield progress
 
 
-def _in_lines(title: str) -> Report:
+def _in_lines(title: str) -> Progress:
     # The pace counts from the first report, since the wait for that may have been compiling.
     first: tuple[float, float] | None = None
     last = 0.0

@@ -1,1 +1,1 @@
-"""Classes, labels in masks and vector files, their regions, and sampling."""
+"""Read labels from masks and vector files, and sample the pixels under them."""

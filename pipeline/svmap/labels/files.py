@@ -4,8 +4,8 @@ import contextlib
 from typing import Any
 
 from svmap.errors import InputError
-from svmap.imagery import gdal
-from svmap.imagery.fingerprint import fingerprint
+from svmap.raster import gdal
+from svmap.raster.fingerprint import fingerprint
 
 
 def fingerprint_labels(labels: str) -> list[Any]:

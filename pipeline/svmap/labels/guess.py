@@ -3,10 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
-from svmap.config.schema import MAX_CLASSES, MAX_CODE, LabelSpec
 from svmap.errors import InputError, listing
 from svmap.labels.keys import is_fraction, key_of
+from svmap.labels.spec import LabelSpec
 from svmap.labels.table import fields_of, read_table
+from svmap.settings import MAX_CLASSES, MAX_CODE
 
 _CLASS_LIKE = re.compile(r"class|cover|label|lulc|land.?use|categ|crop|type|code", re.IGNORECASE)
 _NOT_A_CLASS = re.compile(r"no.?data|un(known|labell?ed|classified)|background", re.IGNORECASE)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from svmap.config.schema import ClassSpec
 from svmap.errors import InputError, listing
 from svmap.labels.keys import Key, key_of
+from svmap.labels.spec import ClassSpec
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Class:
 
 
 @dataclass
-class Found:
+class LabelInventory:
     """What one label file holds."""
 
     path: str
@@ -58,7 +58,7 @@ class Legend:
             for c in self.classes
         )
 
-    def require_agreement(self, file: Found) -> None:
+    def require_agreement(self, file: LabelInventory) -> None:
         """Refuse a mask whose own names show that it uses other codes."""
         for code, name in file.names.items():
             meant, taken = self.positions.get(key_of(name)), self.positions.get(code)

@@ -9,16 +9,17 @@ import numpy as np
 from rasterio.enums import MaskFlags
 from rasterio.windows import Window, intersect
 
-from svmap.config.schema import MAX_CLASSES, LabelSpec
 from svmap.errors import InputError, counted
-from svmap.imagery.align import Alignment
-from svmap.imagery.gdal import category_names, equals, opened, palette
-from svmap.imagery.grid import Grid, around, grown, slices
-from svmap.imagery.scene import block_tiles
 from svmap.labels.keys import Key, keys_of
-from svmap.labels.legend import Found
-from svmap.labels.paint import UNLABELLED, Lattice, Paint, crs_notes, tally
+from svmap.labels.legend import LabelInventory
 from svmap.labels.patches import PATCH_SIDE, patch_regions
+from svmap.labels.raster import UNLABELLED, LabelRaster, Lattice, crs_notes, tally
+from svmap.labels.spec import LabelSpec
+from svmap.raster.align import Alignment
+from svmap.raster.gdal import category_names, equals, opened, palette
+from svmap.raster.grid import Grid, around, grown, slices
+from svmap.raster.source import block_tiles
+from svmap.settings import MAX_CLASSES
 
 _MOST_VALUES = 16 * MAX_CLASSES
 
@@ -27,13 +28,13 @@ class ZeroOrNodata(InputError):
     """A mask in which 0 may or may not be a class."""
 
 
-class Mask:
+class MaskLabels:
     def __init__(
         self, spec: LabelSpec, crs: str | None, grid: Grid, zero_is_class: bool, regions: bool
     ) -> None:
         self._path, self._target = spec.labels, grid
         self._lattice = Lattice.of(grid, spec.scene) if regions else None
-        self.found, self.notes = Found(spec.labels), list[str]()
+        self.inventory, self.notes = LabelInventory(spec.labels), list[str]()
         if unused := [key for key in ("field", "layer", "where") if getattr(spec, key)]:
             raise InputError(
                 f"{self._path} is a raster, so `{unused[0]}` does not apply. Remove it."
@@ -58,14 +59,18 @@ class Mask:
                     "If it is a class, add `classes: {0: NAME}`."
                 )
             ignored.add(0)
-        self._keys = tally(self.found, dict.fromkeys(values, 1), ignored)
-        self.found.names = {code: names[code] for code in names if code in self.found.spellings}
-        self.found.colors = {code: colors[code] for code in colors if code in self.found.spellings}
+        self._keys = tally(self.inventory, dict.fromkeys(values, 1), ignored)
+        self.inventory.names = {
+            code: names[code] for code in names if code in self.inventory.spellings
+        }
+        self.inventory.colors = {
+            code: colors[code] for code in colors if code in self.inventory.spellings
+        }
 
     def extent(self) -> str:
         return self._alignment.source.extent()
 
-    def paint(self, window: Window, positions: Mapping[Key, int]) -> Paint | None:
+    def paint(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
         footprint = self._alignment.footprint
         if not (self._keys and footprint and intersect(window, footprint)):
             return None
@@ -88,7 +93,7 @@ class Mask:
             busy = around(labelled, padded)
             part = slices(busy, padded)
             regions[part] = patch_regions(classes[part], busy, self._lattice)
-        return Paint(classes[core], regions[core])
+        return LabelRaster(classes[core], regions[core])
 
     def _placed(self, crs: str | None) -> Grid:
         own, target = replace(self._own, crs=crs or self._own.crs), self._target

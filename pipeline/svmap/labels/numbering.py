@@ -5,14 +5,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from svmap.config.schema import MAX_CLASSES, MAX_CODE, ClassSpec
 from svmap.errors import InputError, listing
 from svmap.labels.keys import Key, is_fraction, key_of, tidy
-from svmap.labels.legend import Class, Found, Legend, claims_of
+from svmap.labels.legend import Class, LabelInventory, Legend, claims_of
+from svmap.labels.spec import ClassSpec
+from svmap.settings import MAX_CLASSES, MAX_CODE
 
 
 def build_legend(
-    configured: Mapping[int, ClassSpec], files: Sequence[Found]
+    configured: Mapping[int, ClassSpec], files: Sequence[LabelInventory]
 ) -> tuple[Legend, list[str]]:
     """The classes that the training labels hold, and notes."""
     names, claimed = _given_names(configured, files), claims_of(configured)
@@ -63,7 +64,9 @@ def build_legend(
     return legend, notes
 
 
-def _given_names(configured: Mapping[int, ClassSpec], files: Sequence[Found]) -> dict[int, str]:
+def _given_names(
+    configured: Mapping[int, ClassSpec], files: Sequence[LabelInventory]
+) -> dict[int, str]:
     """By code: the config's, else the masks' own."""
     names: dict[int, str] = {}
     for found in files:
@@ -77,7 +80,7 @@ def _given_names(configured: Mapping[int, ClassSpec], files: Sequence[Found]) ->
 
 
 def _given_codes(
-    files: Sequence[Found], claimed: Mapping[Key, int], names: Mapping[int, str]
+    files: Sequence[LabelInventory], claimed: Mapping[Key, int], names: Mapping[int, str]
 ) -> dict[Key, int]:
     """For the labels that the config claims, that are numbers, or that are some code's name."""
     by_name, codes = {key_of(name): code for code, name in names.items()}, {}

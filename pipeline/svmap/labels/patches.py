@@ -4,7 +4,7 @@ import numpy as np
 from rasterio.windows import Window
 from scipy import ndimage
 
-from svmap.labels.paint import Lattice, mix
+from svmap.labels.raster import Lattice, mix
 
 PATCH_SIDE = 128  # A patch up to this many pixels across stays whole. Also the side of a block.
 

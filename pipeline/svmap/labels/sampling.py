@@ -10,14 +10,15 @@ from typing import Self
 
 import numpy as np
 
-from svmap.config.schema import MAX_TRAINING_PIXELS, SamplingSettings
 from svmap.errors import InputError
+from svmap.labels.spec import SamplingSettings
+from svmap.settings import MAX_TRAINING_PIXELS
 
 RARE_FLOOR = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class LabelledPixels:
     """Parallel arrays, with one entry for each pixel."""
 
     features: np.ndarray  # (n, features) float64, unscaled
@@ -86,11 +87,14 @@ class Reservoir:
     def __init__(self, n_classes: int, allow: Callable[[np.ndarray], np.ndarray]) -> None:
         self.counts = np.zeros(n_classes, np.int64)
         self._allow = allow
-        self._kept: Samples | None = None
+        self._kept: LabelledPixels | None = None
         self._cutoffs = np.full(n_classes, np.iinfo(np.uint64).max)
 
     def offer(
-        self, classes: np.ndarray, priorities: np.ndarray, fetch: Callable[[np.ndarray], Samples]
+        self,
+        classes: np.ndarray,
+        priorities: np.ndarray,
+        fetch: Callable[[np.ndarray], LabelledPixels],
     ) -> None:
         """`fetch` builds the samples for those positions of `classes` that are worth keeping."""
         self.counts += np.bincount(classes, minlength=len(self.counts))
@@ -105,7 +109,7 @@ class Reservoir:
         full = sizes == room
         self._cutoffs[full] = self._kept.priorities[np.cumsum(sizes)[full] - 1]
 
-    def samples(self) -> Samples:
+    def samples(self) -> LabelledPixels:
         assert self._kept is not None
         return self._kept.first(self._allow(self.counts))
 

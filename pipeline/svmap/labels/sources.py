@@ -2,23 +2,23 @@
 
 import pyproj
 
-from svmap.config.schema import LabelSpec
 from svmap.errors import InputError
-from svmap.imagery.grid import Grid
-from svmap.labels.mask import Mask
-from svmap.labels.paint import Source
+from svmap.labels.mask import MaskLabels
+from svmap.labels.raster import LabelSource
+from svmap.labels.spec import LabelSpec
 from svmap.labels.table import is_table, read_table
-from svmap.labels.vector import Vector
+from svmap.labels.vector import VectorLabels
+from svmap.raster.grid import Grid
 
 
 def open_labels(
     spec: LabelSpec, grid: Grid, zero_is_class: bool, *, regions: bool = True
-) -> Source:
+) -> LabelSource:
     """Without `regions`, a mask does not spend time on finding its patches."""
     crs = _crs(spec)
     if is_table(spec.labels):
-        return Vector(spec, read_table(spec, crs), grid)
-    return Mask(spec, crs, grid, zero_is_class, regions)
+        return VectorLabels(spec, read_table(spec, crs), grid)
+    return MaskLabels(spec, crs, grid, zero_is_class, regions)
 
 
 def _crs(spec: LabelSpec) -> str | None:

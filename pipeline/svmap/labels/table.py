@@ -11,11 +11,11 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from svmap.config.schema import LabelSpec
 from svmap.errors import InputError, listing, suggestion
-from svmap.imagery.gdal import reason
-from svmap.imagery.shapes import spatial_layers
 from svmap.labels import points
+from svmap.labels.spec import LabelSpec
+from svmap.raster.gdal import reason
+from svmap.raster.shapes import spatial_layers
 
 
 class Table(NamedTuple):

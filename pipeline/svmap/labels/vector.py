@@ -10,24 +10,24 @@ from affine import Affine
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from svmap.config.schema import LabelSpec
 from svmap.errors import counted
-from svmap.imagery.grid import Grid
-from svmap.imagery.shapes import extent_of, place, single_parts
 from svmap.labels.keys import Key, keys_of
-from svmap.labels.legend import Found
-from svmap.labels.paint import CONTESTED, UNLABELLED, Paint, crs_notes, digest, tally
+from svmap.labels.legend import LabelInventory
+from svmap.labels.raster import CONTESTED, UNLABELLED, LabelRaster, crs_notes, hash64, tally
+from svmap.labels.spec import LabelSpec
 from svmap.labels.table import Table
+from svmap.raster.grid import Grid
+from svmap.raster.shapes import extent_of, place, single_parts
 
 _SURELY_COVERS = 64  # pixels of area, above which a polygon is not checked for covering a centre
 
 
-class Vector:
+class VectorLabels:
     def __init__(self, spec: LabelSpec, table: Table, grid: Grid) -> None:
         name = Path(spec.labels).name  # Notes go into a report that may be sent on.
-        self.found, self.notes = Found(spec.labels), list[str]()
+        self.inventory, self.notes = LabelInventory(spec.labels), list[str]()
         ignored = keys_of(spec.ignore)
-        keys = tally(self.found, Counter(table.values), ignored)
+        keys = tally(self.inventory, Counter(table.values), ignored)
         labelled = np.array([value in keys for value in table.values], np.bool_)
         blank = sum(None in keys_of([value]) for value in table.values if value not in keys)
         drawn = ~(shapely.is_missing(table.geometries) | shapely.is_empty(table.geometries))
@@ -38,9 +38,9 @@ class Vector:
         self._shapes, on_scene = place(parts, table.crs, grid)
         owners = owners[on_scene]
         self._regions = np.array(
-            [digest(wkb) for wkb in shapely.to_wkb(parts[on_scene])], np.uint64
+            [hash64(wkb) for wkb in shapely.to_wkb(parts[on_scene])], np.uint64
         )
-        self._keys = list(self.found.spellings)
+        self._keys = list(self.inventory.spellings)
         numbers = {key: number for number, key in enumerate(self._keys)}
         self._key_numbers = np.array(
             [numbers[keys[table.values[f]]] for f in features[owners]], int
@@ -61,7 +61,7 @@ class Vector:
     def extent(self) -> str:
         return self._extent
 
-    def paint(self, window: Window, positions: Mapping[Key, int]) -> Paint | None:
+    def paint(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
         (top, bottom), (left, right) = window.toranges()
         near = self._tree.query(shapely.box(left, top, right, bottom))
         if not len(near):
@@ -75,7 +75,7 @@ class Vector:
         first, last = _burn(self._shapes[near], self._touching[near], window)
         painted = classes[first]
         painted[painted != classes[last]] = CONTESTED
-        return Paint(painted, np.r_[np.uint64(0), self._regions[near]][first])
+        return LabelRaster(painted, np.r_[np.uint64(0), self._regions[near]][first])
 
 
 def _by_touch(shapes: np.ndarray) -> np.ndarray:

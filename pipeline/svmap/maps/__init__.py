@@ -1,1 +1,1 @@
-"""From a model and a scene to a map that a GIS opens."""
+"""Classify whole scenes into Cloud-Optimized GeoTIFFs."""

@@ -11,15 +11,14 @@ import rasterio
 import rasterio.shutil
 from rasterio.windows import Window
 
-from svmap.accuracy.census import Census, take_census
-from svmap.config.schema import LAYERS
+from svmap.analysis.areas import ClassAreas, measure_areas
 from svmap.files import atomic, scratch, write_text
-from svmap.imagery.gdal import CLASS_TAG, GDAL_ERRORS, reason
-from svmap.imagery.grid import Grid
-from svmap.maps import integrity, styles
-from svmap.maps.paths import MAP, Destination
-from svmap.model.evidence import NO_VALUE, ONE
+from svmap.maps.paths import LAYERS, MAP, Destination
 from svmap.model.model import Model
+from svmap.output import digests, styles
+from svmap.raster.gdal import CLASS_TAG, GDAL_ERRORS, reason
+from svmap.raster.grid import Grid
+from svmap.training.applicability import NO_VALUE, ONE
 
 # Takes a window's (band, row, column) values for the map and for each layer, by name.
 Write = Callable[[Window, Mapping[str, np.ndarray]], None]
@@ -29,7 +28,7 @@ _GDAL = {"GDAL_CACHEMAX": 32 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
 
 def write_map(
     to: Destination, grid: Grid, model: Model, produce: Callable[[Write], None], threads: int
-) -> Census:
+) -> ClassAreas:
     """`produce` writes every tile once. Earlier files stay until all the new ones are whole.
 
     A COG cannot be updated in place, so the tiles go to a plain GeoTIFF that is then copied.
@@ -38,7 +37,7 @@ def write_map(
     try:
         with rasterio.Env(**_GDAL), contextlib.ExitStack() as files:
             for name, path in paths.items():
-                integrity.require_replaceable(path, name)
+                digests.require_replaceable(path, name)
             plain = {
                 name: files.enter_context(scratch(path.parent)) for name, path in paths.items()
             }
@@ -48,22 +47,22 @@ def write_map(
             for name in paths:
                 _copy(plain[name], whole[name], name, grid, threads)
                 plain[name].unlink()
-            census = take_census(grid, integrity.read_back(whole[MAP]))
+            class_areas = measure_areas(grid, digests.read_back(whole[MAP]))
             for name in to.layers:
-                for _ in integrity.read_back(whole[name]):
+                for _ in digests.read_back(whole[name]):
                     pass
             _clear(to)
             for sidecar, text in styles.sidecars(to.map, model.legend).items():
                 write_text(sidecar, text)
     except GDAL_ERRORS as error:
         raise OSError(errno.EIO, reason(error), str(to.map)) from None
-    return census
+    return class_areas
 
 
 def _clear(to: Destination) -> None:
     """So that the old map is never seen under new class names, nor the new one with old layers."""
     for name, path in to._replace(layers=LAYERS).paths().items():
-        if name in (MAP, *to.layers) or (path.exists() and integrity.is_ours(path, name)):
+        if name in (MAP, *to.layers) or (path.exists() and digests.is_ours(path, name)):
             for ending in ("", ".ovr", ".msk", ".aux.xml"):
                 Path(f"{path}{ending}").unlink(missing_ok=True)
 
@@ -76,7 +75,7 @@ def _block(grid: Grid) -> int:
 def _write_tiles(
     paths: Mapping[str, Path], grid: Grid, model: Model, produce: Callable[[Write], None]
 ) -> None:
-    checksums = {name: integrity.Checksum(grid.shape) for name in paths}
+    checksums = {name: digests.Checksum(grid.shape) for name in paths}
 
     def write(window: Window, values: Mapping[str, np.ndarray]) -> None:
         for name, dataset in datasets.items():
@@ -90,7 +89,7 @@ def _write_tiles(
         }
         produce(write)
         for name, dataset in datasets.items():
-            dataset.update_tags(**integrity.tags(name, checksums[name]))
+            dataset.update_tags(**digests.tags(name, checksums[name]))
 
 
 @contextlib.contextmanager

@@ -10,22 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.accuracy.census import Census
-from svmap.config.globs import check_names, scene_name
-from svmap.config.scenes import SceneSpec
-from svmap.config.schema import ComputeSettings
+from svmap.analysis.areas import ClassAreas
+from svmap.catalog.globs import check_names, scene_name
+from svmap.catalog.scenes import open_spec
+from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, counted
-from svmap.imagery.scene import Named, fill_note
-from svmap.imagery.sources import open_spec
+from svmap.maps.cluster import Scheduler, Threads, started
 from svmap.maps.geotiff import Write, write_map
 from svmap.maps.paths import Destination
 from svmap.maps.preview import Preview, thin
-from svmap.maps.schedule import Scheduler, Threads, started
+from svmap.maps.settings import ComputeSettings
 from svmap.maps.summary import MapSummary
-from svmap.maps.tile import delivered
-from svmap.model.admission import admit
 from svmap.model.model import Model
-from svmap.progress import Watch, unwatched
+from svmap.model.prediction import predict_tile
+from svmap.progress import ProgressFactory, no_progress
+from svmap.raster.source import SceneReader, fill_note
+from svmap.training.compatibility import check_compatible
 
 # In a batch, scenes up to this size get one thread each, since opening and finishing files is
 # then much of the work.
@@ -33,7 +33,7 @@ _SMALL_PIXELS = 1 << 21
 
 
 @dataclass(frozen=True)
-class Job:
+class MapJob:
     name: str
     spec: SceneSpec
     to: Destination
@@ -46,14 +46,14 @@ Outcome = MapSummary | InputError
 
 @dataclass(frozen=True)
 class _Admitted:
-    job: Job
-    scene: Named
+    job: MapJob
+    scene: SceneReader
     notes: list[str]
 
 
 @dataclass(frozen=True)
 class _TileJob:
-    scene: Named
+    scene: SceneReader
     window: Window
     majority: int | None
     layers: tuple[str, ...]
@@ -74,7 +74,7 @@ def jobs_for_files(
     allow_drift: bool,
     majority: int | None,
     layers: tuple[str, ...],
-) -> list[Job]:
+) -> list[MapJob]:
     """A job for each file, with a map in `folder` that is named after it."""
     paths = dict.fromkeys(scene.absolute() for scene in scenes)
     named = [
@@ -82,18 +82,18 @@ def jobs_for_files(
     ]
     check_names(named)
     return [
-        Job(name, spec, Destination(folder / f"{name}.tif", folder, layers), majority=majority)
+        MapJob(name, spec, Destination(folder / f"{name}.tif", folder, layers), majority=majority)
         for name, spec in named
     ]
 
 
 def make_maps(
     model: Model,
-    jobs: Sequence[Job],
+    jobs: Sequence[MapJob],
     compute: ComputeSettings,
     threads: int,
-    finished: Callable[[Job, Outcome], None],
-    watch: Watch = unwatched,
+    finished: Callable[[MapJob, Outcome], None],
+    progress: ProgressFactory = no_progress,
 ) -> None:
     """Make each job's map, and tell `finished` how it went, in this thread."""
     if any(job.to.layers for job in jobs):
@@ -102,19 +102,20 @@ def make_maps(
         alone = scheduler if compute.scheduler else Threads(model, 1)
         large: list[_Admitted] = []
 
-        def admit_and_map_if_small(model: Model, job: Job) -> tuple[Job, Outcome | _Admitted]:
+        def admit_and_map_if_small(model: Model, job: MapJob) -> tuple[MapJob, Outcome | _Admitted]:
             try:
                 scene, allowed = open_spec(job.spec), job.spec.allows_drift
                 admitted = _Admitted(
-                    job, *admit(model.recipe, model.ranges, job.name, scene, allowed)
+                    job,
+                    *check_compatible(model.feature_set, model.ranges, job.name, scene, allowed),
                 )
             except InputError as error:
                 return job, error
             if len(jobs) < threads or math.prod(admitted.scene.grid.shape) > _SMALL_PIXELS:
                 return job, admitted
-            return job, _make_map(model, admitted, compute.tile, alone, 1, unwatched)
+            return job, _make_map(model, admitted, compute.tile, alone, 1, no_progress)
 
-        def sort(result: tuple[Job, Outcome | _Admitted]) -> None:
+        def sort(result: tuple[MapJob, Outcome | _Admitted]) -> None:
             job, outcome = result
             report(next(done), len(jobs))
             if isinstance(outcome, _Admitted):
@@ -122,11 +123,11 @@ def make_maps(
             else:
                 finished(job, outcome)
 
-        report, done = watch(f"Classifying {counted(len(jobs), 'scene')}"), itertools.count(1)
+        report, done = progress(f"Classifying {counted(len(jobs), 'scene')}"), itertools.count(1)
         Threads(model, threads).each(admit_and_map_if_small, jobs, sort)
         for admitted in large:
             finished(
-                admitted.job, _make_map(model, admitted, compute.tile, scheduler, threads, watch)
+                admitted.job, _make_map(model, admitted, compute.tile, scheduler, threads, progress)
             )
 
 
@@ -136,7 +137,7 @@ def _make_map(
     side: int | None,
     scheduler: Scheduler,
     threads: int,
-    watch: Watch,
+    progress: ProgressFactory,
 ) -> Outcome:
     job, scene, notes = admitted.job, admitted.scene, dict.fromkeys(admitted.notes)
     tiles = [
@@ -144,7 +145,7 @@ def _make_map(
         for window in scene.tiles(side, extra_bands=len(model.legend) * bool(job.to.layers))
     ]
     picture, novel = Preview(scene.grid), np.zeros(2, np.int64)
-    report, done = watch(f"Classifying {job.name}"), itertools.count(1)
+    report, done = progress(f"Classifying {job.name}"), itertools.count(1)
 
     def produce(write: Write) -> None:
         def consume(tile: _Tile) -> None:
@@ -158,26 +159,26 @@ def _make_map(
         scheduler.each(_classify_tile, tiles, consume)
 
     try:
-        census = write_map(job.to, scene.grid, model, produce, threads)
+        class_areas = write_map(job.to, scene.grid, model, produce, threads)
     except InputError as error:
         return error
-    summary = _summary(model, job.name, census, novel, list(notes))
+    summary = _summary(model, job.name, class_areas, novel, list(notes))
     if job.preview:
         job.preview(summary, picture)
     return summary
 
 
 def _classify_tile(model: Model, job: _TileJob) -> _Tile:
-    tile, thinned = delivered(model, job.scene, job.window, job.majority, job.layers), {}
+    tile, thinned = predict_tile(model, job.scene, job.window, job.majority, job.layers), {}
     if job.previewed:
-        thinned = thin(tile, job.window, job.scene.grid, model.recipe.bands)
+        thinned = thin(tile, job.window, job.scene.grid, model.feature_set.bands)
     return _Tile(job.window, tile.values, tile.novel, tile.pixels.filled, thinned)
 
 
 def _summary(
-    model: Model, name: str, census: Census, novel: np.ndarray, notes: list[str]
+    model: Model, name: str, class_areas: ClassAreas, novel: np.ndarray, notes: list[str]
 ) -> MapSummary:
-    (pixels, hectares), codes = census, model.codes.tolist()
+    (pixels, hectares), codes = class_areas, model.codes.tolist()
     if not pixels[codes].any():
         notes.append(f"Scene '{name}' has no valid pixel, so its map is empty.")
     fraction = covered = None

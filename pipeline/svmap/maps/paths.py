@@ -13,3 +13,6 @@ class Destination(NamedTuple):
 
     def paths(self) -> dict[str, Path]:
         return {MAP: self.map, **{name: self.root / name / self.map.name for name in self.layers}}
+
+
+LAYERS = ("confidence", "probabilities", "novelty")

@@ -8,10 +8,10 @@ import numpy as np
 from rasterio.windows import Window
 
 from svmap.files import atomic
-from svmap.imagery.bands import Bands
-from svmap.imagery.grid import Grid
 from svmap.maps.paths import MAP
-from svmap.maps.tile import Tile
+from svmap.model.prediction import Tile
+from svmap.raster.bands import Bands
+from svmap.raster.grid import Grid
 
 _SIDE = 900
 _CHANNELS = ("red", "green", "blue")

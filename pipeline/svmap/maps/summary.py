@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from svmap.accuracy.figures import Areas
+from svmap.analysis.estimates import Areas
 from svmap.errors import listing
 from svmap.record import Record
 

@@ -1,1 +1,1 @@
-"""A trained model: features, scaling, classes and classifier, and its file."""
+"""A trained model, its predictions and its file."""

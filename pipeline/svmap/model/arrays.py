@@ -13,14 +13,14 @@ from affine import Affine
 from dask.array.overlap import overlap
 from rasterio.windows import Window
 
+from svmap.catalog.arrays import UNNAMED, georeferenced, lazy, origin
+from svmap.catalog.scenes import open_spec
 from svmap.errors import InputError
-from svmap.imagery.arrays import UNNAMED, georeferenced, lazy, origin
-from svmap.imagery.bands import Bands
-from svmap.imagery.gdal import equals
-from svmap.imagery.grid import Grid
-from svmap.imagery.scene import Named, Patch, Pixels
-from svmap.imagery.sources import open_spec
-from svmap.model.admission import admit
+from svmap.raster.bands import Bands
+from svmap.raster.gdal import equals
+from svmap.raster.grid import Grid
+from svmap.raster.source import Patch, Pixels, SceneReader
+from svmap.training.compatibility import check_compatible
 
 if TYPE_CHECKING:
     from svmap.model.model import Model
@@ -34,14 +34,20 @@ def classify(model: "Model", array: xarray.DataArray, allow_drift: bool) -> xarr
         )
     if spec := origin(array):
         # Straight from its files, so that bands which the model does not use mask nothing.
-        scene, notes = admit(
-            model.recipe, model.ranges, "scene", open_spec(spec), allow_drift or spec.allows_drift
+        scene, notes = check_compatible(
+            model.feature_set,
+            model.ranges,
+            "scene",
+            open_spec(spec),
+            allow_drift or spec.allows_drift,
         )
         labels = georeferenced(
             lazy(partial(_from_file, model, scene), scene.tiles(), model.codes.dtype), scene.grid
         )
     else:
-        scene, notes = admit(model.recipe, model.ranges, "array", _Array.of(array), allow_drift)
+        scene, notes = check_compatible(
+            model.feature_set, model.ranges, "array", _Array.of(array), allow_drift
+        )
         assert isinstance(scene.view, _Array)
         coords = {
             name: values for name, values in array.coords.items() if "band" not in values.dims
@@ -60,12 +66,12 @@ def classify(model: "Model", array: xarray.DataArray, allow_drift: bool) -> xarr
     return labels
 
 
-def _from_file(model: "Model", scene: Named, window: Window) -> np.ndarray:
+def _from_file(model: "Model", scene: SceneReader, window: Window) -> np.ndarray:
     return model.classify_patch(scene.read(window)).codes
 
 
 def _from_array(model: "Model", data: dask.array.Array) -> dask.array.Array:
-    halo, (_, height, width) = model.recipe.halo, data.shape
+    halo, (_, height, width) = model.feature_set.halo, data.shape
     if min(height, width) < halo:  # dask cannot overlap by more than an array has.
         data = dask.array.pad(data, [(0, 0), (0, halo), (0, halo)], constant_values=np.nan)
     if halo:
@@ -79,7 +85,7 @@ def _from_array(model: "Model", data: dask.array.Array) -> dask.array.Array:
 
 
 def _from_block(model: "Model", values: np.ndarray) -> np.ndarray:
-    return model.classify_patch(Patch(_pixels(values), model.recipe.halo)).codes
+    return model.classify_patch(Patch(_pixels(values), model.feature_set.halo)).codes
 
 
 def _pixels(values: np.ndarray) -> Pixels:

@@ -13,20 +13,20 @@ import numpy as np
 from pydantic import Field
 
 from svmap import __version__
-from svmap.config.classifier import KernelName, Multiclass
-from svmap.config.schema import MAX_CLASSES, MAX_CODE, MAX_TRAINING_PIXELS
+from svmap.classifiers.discriminant import DiscriminantModel
+from svmap.classifiers.expansion import pairs
+from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
+from svmap.features.feature_set import FeatureSet
+from svmap.features.scaling import Scaling
 from svmap.files import atomic
-from svmap.imagery.features import Scaling
-from svmap.imagery.recipe import Recipe
 from svmap.labels.legend import Class, Legend
-from svmap.model.evidence import Evidence
 from svmap.model.model import Model
-from svmap.model.record import Training
-from svmap.predict.expansion import pairs
-from svmap.predict.scores import Scores
-from svmap.predict.svm import SVM, Kernel
 from svmap.record import Record
+from svmap.settings import MAX_CLASSES, MAX_CODE, MAX_TRAINING_PIXELS
+from svmap.training.applicability import ApplicabilityDomain
+from svmap.training.record import Training
+from svmap.training.settings import KernelName, Multiclass
 
 FORMAT = 2
 
@@ -60,7 +60,7 @@ class _Novelty(Record):
 class _Header(Record):
     format: int
     written_by: str
-    recipe: Recipe
+    recipe: FeatureSet
     classes: Annotated[list[_Class], Field(min_length=2, max_length=MAX_CLASSES)]
     classifier: _Machine | _Scores
     novelty: _Novelty | None
@@ -83,7 +83,7 @@ def save_model(model: Model, path: Path) -> None:
     header = _Header(
         format=FORMAT,
         written_by=f"svmap {__version__}",
-        recipe=model.recipe,
+        recipe=model.feature_set,
         classes=[_Class(**vars(entry)) for entry in model.legend.classes],
         classifier=form,
         novelty=_Novelty(threshold=evidence.reach, novel_fraction=evidence.novel_fraction),
@@ -95,6 +95,7 @@ def save_model(model: Model, path: Path) -> None:
         for field in fields(part)
         if isinstance(value := getattr(part, field.name), np.ndarray)
     }
+    arrays["odds"] = arrays.pop("platt_coef")
     with atomic(path) as partial, partial.open("wb") as file:
         text = np.frombuffer(header.model_dump_json().encode(), np.uint8)
         np.savez_compressed(file, header=text, **arrays)
@@ -134,14 +135,14 @@ _DAMAGE = (
 
 def _from_format_1(header: dict[str, Any]) -> None:
     """It has no training samples, no calibration, and only a confusion matrix for accuracies."""
-    from svmap.accuracy.confusion import agreement_of_matrix  # It loads SciPy.
+    from svmap.analysis.confusion import metrics_of_matrix  # It loads SciPy.
 
     tuning = header["training"]["tuning"]
     old = tuning["validation"]
     if not 0 < np.abs(old["confusion"]).sum() <= MAX_TRAINING_PIXELS:
         raise ValueError("That is no confusion matrix.")
     added = {"metric": "accuracy", "score": old["accuracy"]}
-    tuning["validation"] = dict(agreement_of_matrix(old["confusion"])) | added | old
+    tuning["validation"] = dict(metrics_of_matrix(old["confusion"])) | added | old
     header["novelty"] = None
 
 
@@ -168,8 +169,8 @@ def _require(condition: object) -> None:
 
 
 def _assemble(header: _Header, array: _Arrays) -> Model:
-    recipe, training, classes = header.recipe, header.training, len(header.classes)
-    features, codes = len(recipe.names), [entry.code for entry in header.classes]
+    feature_set, training, classes = header.recipe, header.training, len(header.classes)
+    features, codes = len(feature_set.names), [entry.code for entry in header.classes]
     validation, scaling = (
         training.tuning.validation,
         Scaling(array("centre", features), array("spread", features)),
@@ -185,17 +186,20 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
         features > 0
         and (scaling.spread > 0).all()
         and codes == sorted(set(codes))
-        and all(feature.is_sound() for feature in recipe.features)
-        and set(recipe.bands) <= set(recipe.source.names)
+        and all(feature.is_sound() for feature in feature_set.features)
+        and set(feature_set.bands) <= set(feature_set.source.names)
         and all(len(own) == classes for own in by_class)
         and np.shape(validation.confusion) == (classes, classes)
-        and training.tuning.params in [cell.params for cell in training.tuning.grid]
-        and all(set(cell.params) == set(training.tuning.params) for cell in training.tuning.grid)
+        and training.tuning.params in [candidate.params for candidate in training.tuning.grid]
+        and all(
+            set(candidate.params) == set(training.tuning.params)
+            for candidate in training.tuning.grid
+        )
     )
     evidence, count = None, sum(training.pixels)
     if header.novelty:
         _require(count > 0)
-        evidence = Evidence(
+        evidence = ApplicabilityDomain(
             array("samples", count, features, dtype=np.float32),
             array.indexes("labels", count, classes),
             array("odds", len(pairs(classes)), 2),
@@ -203,9 +207,9 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
             header.novelty.novel_fraction,
         )
     return Model(
-        recipe=recipe,
+        feature_set=feature_set,
         scaling=scaling,
-        ranges=array("ranges", len(recipe.bands), 3),
+        ranges=array("ranges", len(feature_set.bands), 3),
         legend=Legend(Class(**dict(entry)) for entry in header.classes),
         classifier=_classifier(header, array, classes, features),
         training=training,
@@ -213,11 +217,13 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
     )
 
 
-def _classifier(header: _Header, array: _Arrays, classes: int, features: int) -> SVM | Scores:
+def _classifier(
+    header: _Header, array: _Arrays, classes: int, features: int
+) -> SVM | DiscriminantModel:
     form = header.classifier
     if isinstance(form, _Scores):
         quadratic = form.kind == "quadratic"
-        return Scores(
+        return DiscriminantModel(
             array("coefficients", classes, features),
             array("intercepts", classes),
             array("whitening", classes, features, features) if quadratic else None,

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from svmap.classifiers.discriminant import DiscriminantModel
+from svmap.classifiers.expansion import pairs
+from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
 from svmap.files import write_text
 from svmap.labels.keys import tidy
 from svmap.model.model import Model
-from svmap.predict.expansion import pairs
-from svmap.predict.scores import Scores
-from svmap.predict.svm import SVM, Kernel
 
 
 def export(model: Model, folder: Path) -> list[Path]:
@@ -19,7 +19,9 @@ def export(model: Model, folder: Path) -> list[Path]:
     files = {
         "svmap.model": model_lines(model),
         "svmap.range": _range_lines(model),
-        "svmap.features": (f"{k} {tidy(name)}" for k, name in enumerate(model.recipe.names, 1)),
+        "svmap.features": (
+            f"{k} {tidy(name)}" for k, name in enumerate(model.feature_set.names, 1)
+        ),
     }
     if evidence := model.evidence:
         files["svmap.samples"] = map(_row, model.codes[evidence.labels, None], evidence.samples)
@@ -44,7 +46,7 @@ def model_lines(model: Model) -> Iterator[str]:
     yield from map(_row, svm.weights.T, svm.vectors)
 
 
-def _one_vs_one(classifier: SVM | Scores) -> SVM:
+def _one_vs_one(classifier: SVM | DiscriminantModel) -> SVM:
     """LIBSVM only votes. The best score wins every duel that is the difference of two scores."""
     if isinstance(classifier, SVM) and classifier.by_vote:
         return classifier

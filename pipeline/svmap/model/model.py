@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from svmap.classifiers.discriminant import DiscriminantModel
+from svmap.classifiers.predictor.predictor import Predictor
+from svmap.classifiers.svm.machine import SVM
 from svmap.errors import InputError, listing
-from svmap.imagery.features import Scaling, compute
-from svmap.imagery.recipe import Recipe
-from svmap.imagery.scene import Patch
+from svmap.features.compute import compute
+from svmap.features.feature_set import FeatureSet
+from svmap.features.scaling import Scaling
 from svmap.labels.legend import Legend
-from svmap.model.evidence import NO_VALUE, ONE, Evidence
-from svmap.model.record import Training
-from svmap.predict.predictor import CHUNK, Predictor
-from svmap.predict.scores import Scores
-from svmap.predict.svm import SVM
+from svmap.parallel import CHUNK
+from svmap.raster.source import Patch
+from svmap.training.applicability import NO_VALUE, ONE, ApplicabilityDomain
+from svmap.training.record import Training
 
 if TYPE_CHECKING:
     from xarray import DataArray
@@ -34,17 +36,17 @@ class Classified(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    recipe: Recipe
+    feature_set: FeatureSet
     scaling: Scaling
     ranges: np.ndarray  # (bands, 3): `drift.ranges` of the training scenes
     legend: Legend
-    classifier: SVM | Scores
+    classifier: SVM | DiscriminantModel
     training: Training
-    evidence: Evidence | None  # Format 1 has none.
+    evidence: ApplicabilityDomain | None  # Format 1 has none.
 
     def __repr__(self) -> str:
         classes = listing(f"{entry.code} {entry.name}" for entry in self.legend.classes)
-        return f"<svmap model from {listing(self.recipe.names)} to {classes}>"
+        return f"<svmap model from {listing(self.feature_set.names)} to {classes}>"
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -71,7 +73,7 @@ class Model:
 
         return classify(self, scene, allow_drift)
 
-    def require_evidence(self, purpose: str) -> Evidence:
+    def require_evidence(self, purpose: str) -> ApplicabilityDomain:
         if self.evidence is None:
             raise InputError(
                 f"This model was saved by svmap 0.1, without what {purpose} needs. Train it again."
@@ -95,8 +97,8 @@ class Model:
             # Slices are several times quicker than indexes.
             where = slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at
             if probabilities:
-                odds = self.require_evidence("a layer").odds
-                labels, found = self.predictor.with_probabilities(samples, odds)
+                platt_coef = self.require_evidence("a layer").platt_coef
+                labels, found = self.predictor.with_probabilities(samples, platt_coef)
                 found *= ONE
                 for row, values in zip(shares, np.rint(found, out=found), strict=True):
                     row[where] = values
@@ -117,7 +119,7 @@ class Model:
         step = min(CHUNK, _CHUNK_VALUES // max(len(self.scaling.centre), len(self.legend)))
         for start in range(0, len(at), step):
             part = at[start : start + step]
-            samples = self.scaling(compute(self.recipe, patch, part), len(part))
+            samples = self.scaling(compute(self.feature_set, patch, part), len(part))
             if not np.isfinite(samples).all():  # A value beyond float32 is no measurement.
                 finite = np.isfinite(samples).all(axis=1)
                 part, samples = part[finite], np.asfortranarray(samples[finite])

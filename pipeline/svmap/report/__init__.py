@@ -1,1 +1,1 @@
-"""report.html: its figures and its page."""
+"""The summary of a run, as a page, as tables and as lines on the screen."""

@@ -1,9 +1,9 @@
 """What the stages find out for the report. `summary.json` is a `Summary`."""
 
-from svmap.accuracy.figures import Assessment, Figure
+from svmap.analysis.estimates import Assessment, Estimate
 from svmap.maps.summary import MapSummary
-from svmap.model.record import Kind, Params, Validation
 from svmap.record import Record
+from svmap.training.record import Kind, Params, Validation
 
 
 class ClassSummary(Record):
@@ -26,13 +26,13 @@ class Test(Assessment):
     source: str  # labels or holdout
 
 
-class Rival(Record):
-    accuracy: Figure
+class Baseline(Record):
+    accuracy: Estimate
     score: float  # by the validation's metric
 
 
 class Comparison(Record):
-    rivals: dict[str, Rival]
+    baselines: dict[str, Baseline]
 
 
 class Summary(Record):
@@ -40,7 +40,7 @@ class Summary(Record):
     classes: list[ClassSummary]
     model: ModelSummary
     validation: Validation
-    comparison: dict[str, Rival] | None
+    comparison: dict[str, Baseline] | None
     test: Test | None
     maps: dict[str, MapSummary]
     failed: dict[str, str | None]
@@ -52,7 +52,7 @@ class Summary(Record):
         return [name for name, found in self.maps.items() if found.covered is False]
 
 
-class Machine(Record):
+class MachineMargin(Record):
     first: str
     second: str
     margin: float | None
@@ -83,7 +83,7 @@ class Slice(Record):
 
 
 class Insight(Record):
-    machines: list[Machine]
+    machines: list[MachineMargin]
     suspects: list[Suspect]
     importance: list[tuple[str, float]]  # highest first
     slice: Slice | None

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmap.model.record import Tuning
 from svmap.report.content import Insight
 from svmap.report.pictures import ramp
+from svmap.training.record import Tuning
 
 # From pale to dark blue, which keep their order in grey and for colour-blind readers.
 _BLUES = {0: "#f7fbff", 1 / 3: "#9ecae1", 2 / 3: "#3182bd", 1: "#08306b"}

@@ -8,9 +8,9 @@ import numpy as np
 import rasterio
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from svmap.model.record import Tuning
 from svmap.report import figures, pictures, text
 from svmap.report.content import Insight, Summary
+from svmap.training.record import Tuning
 
 _LIBRARIES = ("scikit-learn", "numpy", "numba", "rasterio", "dask", "snakemake")
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from svmap.maps.paths import MAP
-from svmap.model.evidence import NO_VALUE, ONE
+from svmap.training.applicability import NO_VALUE, ONE
 
 # Stored values and their colours. Lightness carries the order, so colour-blind readers see it too.
 RAMPS = {

@@ -5,17 +5,17 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from svmap.accuracy.figures import Agreement, Areas, Assessment, Figure
-from svmap.predict.svm import SVM
+from svmap.analysis.estimates import AccuracyMetrics, Areas, Assessment, Estimate
+from svmap.classifiers.svm.machine import SVM
 from svmap.report.content import Insight, Summary, Suspect
 
 if TYPE_CHECKING:
     from svmap.model.model import Model
 
-Table = list[Sequence[Any]]  # a header, and rows
+Rows = list[Sequence[Any]]  # a header, and rows
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: Rows) -> str:
     """With a byte-order mark for Excel, and an apostrophe before text that it would run."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
@@ -28,7 +28,7 @@ def as_csv(table: Table) -> str:
     return "\ufeff" + text.getvalue()
 
 
-def of_assessment(found: Assessment) -> dict[str, Table]:
+def of_assessment(found: Assessment) -> dict[str, Rows]:
     return {
         "accuracy": _accuracy({"test": found}, found.classes),
         "confusion_test": _confusion(found, found.classes),
@@ -36,9 +36,9 @@ def of_assessment(found: Assessment) -> dict[str, Table]:
     }
 
 
-def of_run(summary: Summary, model: "Model", insight: Insight | None) -> dict[str, Table]:
+def of_run(summary: Summary, model: "Model", insight: Insight | None) -> dict[str, Rows]:
     names, test = [entry.name for entry in summary.classes], summary.test
-    sets: dict[str, Agreement] = {"validation": summary.validation}
+    sets: dict[str, AccuracyMetrics] = {"validation": summary.validation}
     areas = {scene: found.areas for scene, found in summary.maps.items()}
     tables = {"confusion_validation": _confusion(summary.validation, names)}
     if test:
@@ -46,29 +46,29 @@ def of_run(summary: Summary, model: "Model", insight: Insight | None) -> dict[st
         tables["confusion_test"] = _confusion(test, test.classes)
     tables["accuracy"] = _accuracy(sets, test.classes if test else names)
     tables["areas"] = _areas(areas, test.classes if test else names)
-    if rivals := summary.comparison:
+    if baselines := summary.comparison:
         chosen = summary.validation
         tables["comparison"] = [
             ["classifier", "accuracy", "low", "high", "score"],
             ["chosen model", *_figure(chosen.overall), chosen.score],
-            *([name, *_figure(own.accuracy), own.score] for name, own in rivals.items()),
+            *([name, *_figure(own.accuracy), own.score] for name, own in baselines.items()),
         ]
     if weights := list(_weights(model, names)):
         tables["weights"] = [["for", "against", "b", *summary.model.features], *weights]
     return tables | (_of_insight(insight, names) if insight else {})
 
 
-def _figure(figure: Figure | None) -> list[float | None]:
+def _figure(figure: Estimate | None) -> list[float | None]:
     return [figure.value, *(figure.interval or (None, None))] if figure else [None] * 3
 
 
-def _confusion(found: Agreement, names: Sequence[str]) -> Table:
+def _confusion(found: AccuracyMetrics, names: Sequence[str]) -> Rows:
     rows = ([name, *row] for name, row in zip(names, found.confusion, strict=True))
     return [["map (rows) by reference (columns)", *names], *rows]
 
 
-def _accuracy(sets: Mapping[str, Agreement], names: Sequence[str]) -> Table:
-    table: Table = [["set", "measure", "class", "value", "low", "high"]]
+def _accuracy(sets: Mapping[str, AccuracyMetrics], names: Sequence[str]) -> Rows:
+    table: Rows = [["set", "measure", "class", "value", "low", "high"]]
     for title, found in sets.items():
         table.append([title, "overall", None, *_figure(found.overall)])
         for measure in ("users", "producers", "f1"):
@@ -77,10 +77,10 @@ def _accuracy(sets: Mapping[str, Agreement], names: Sequence[str]) -> Table:
     return table
 
 
-def _areas(by_scene: Mapping[str, Areas], names: Sequence[str]) -> Table:
-    table: Table = [["scene", "class", "unit", "mapped", "estimated", "low", "high"]]
+def _areas(by_scene: Mapping[str, Areas], names: Sequence[str]) -> Rows:
+    table: Rows = [["scene", "class", "unit", "mapped", "estimated", "low", "high"]]
     for scene, areas in by_scene.items():
-        estimated: Sequence[Figure | None] = areas.estimated or [None] * len(names)
+        estimated: Sequence[Estimate | None] = areas.estimated or [None] * len(names)
         estimated = [own if own and own.value else None for own in estimated]  # None was sampled.
         rows = zip(names, areas.mapped, estimated, strict=False)
         table += [[scene, name, areas.unit, size, *_figure(figure)] for name, size, figure in rows]
@@ -100,8 +100,8 @@ def _weights(model: "Model", names: Sequence[str]) -> Iterator[list[Any]]:
             yield [name, None, b, *w]
 
 
-def _of_insight(insight: Insight, names: Sequence[str]) -> dict[str, Table]:
-    tables: dict[str, Table] = {
+def _of_insight(insight: Insight, names: Sequence[str]) -> dict[str, Rows]:
+    tables: dict[str, Rows] = {
         "importance": [["features", "accuracy_lost"], *insight.importance],
         "suspects": [list(Suspect.model_fields), *([*dict(s).values()] for s in insight.suspects)],
         "spectra": [["class", "band", "lower_quartile", "median", "upper_quartile"]],

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from svmap.accuracy.figures import Assessment, Figure, Z
-from svmap.classifiers import CLASSIFIERS
+from svmap.analysis.estimates import Assessment, Estimate, Z
+from svmap.classifiers.registry import CLASSIFIERS
 from svmap.errors import counted, describe
 from svmap.report.content import ModelSummary
 
@@ -22,11 +22,11 @@ def title_of(model: ModelSummary) -> str:
     return ", ".join(filter(None, [name, model.multiclass, describe(model.params)]))
 
 
-def interval(figure: Figure | None) -> str:
+def interval(figure: Estimate | None) -> str:
     return "{:.1%} to {:.1%}".format(*figure.interval) if figure and figure.interval else ""
 
 
-def share(figure: Figure | None) -> str:
+def share(figure: Estimate | None) -> str:
     if figure is None:
         return "–"
     return f"{figure.value:.1%}" + (f" ({interval(figure)})" if figure.interval else "")
@@ -36,7 +36,7 @@ def area(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 or not value else f"{value:.3g}"
 
 
-def estimate(figure: Figure) -> str:
+def estimate(figure: Estimate) -> str:
     if figure.standard_error is None:
         return area(figure.value) if figure.value else "not in the sample"
     return f"{area(figure.value)} ± {area(Z * figure.standard_error)}"

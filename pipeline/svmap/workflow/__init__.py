@@ -1,1 +1,1 @@
-"""The Snakemake rules, their planning, and one module for each stage: files in, files out."""
+"""The Snakemake rules, which only schedule the steps of a project."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from svmap.errors import InputError, describe_os_error
 from svmap.files import write_text
 from svmap.progress import on_screen
+from svmap.project import layout
 from svmap.startup import collect_seldom
-from svmap.workflow import layout
 from svmap.workflow.job import Job
 
 
@@ -25,9 +25,9 @@ def main(stage: str, settings: str, threads: str, log_path: str) -> int:
     logger.setLevel(logging.INFO)
     logger.info("%s, with %s threads and %s", stage, threads, settings)
     try:
-        with on_screen() as watch:
+        with on_screen() as progress:
             importlib.import_module(f"svmap.workflow.{stage}").run(
-                Job(Path(settings), int(threads), watch)
+                Job(Path(settings), int(threads), progress)
             )
     except KeyboardInterrupt:
         return 130

@@ -4,7 +4,7 @@ import shutil
 
 from svmap.files import atomic, write_text
 from svmap.model.file import load_model
-from svmap.workflow import layout
+from svmap.project import layout
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Adopt
 

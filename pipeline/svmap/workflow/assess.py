@@ -6,19 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from svmap import __version__
-from svmap.accuracy.confusion import Tally, agreement
-from svmap.config.schema import LAYERS
+from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
+from svmap.catalog.scenes import open_spec
+from svmap.classifiers.svm.machine import SVM
 from svmap.errors import listing
 from svmap.files import write_text
-from svmap.imagery.sources import open_spec
-from svmap.labels.paint import Lattice
+from svmap.labels.raster import Lattice
+from svmap.maps.paths import LAYERS
 from svmap.maps.summary import MapSummary, merged_notes
-from svmap.maps.tile import delivered_at
 from svmap.model.file import load_model
 from svmap.model.model import Model
-from svmap.predict.svm import SVM
+from svmap.model.prediction import delivered_at
+from svmap.project import layout
 from svmap.report.content import ClassSummary, Comparison, ModelSummary, Summary, Test
-from svmap.workflow import layout, receipts
+from svmap.workflow import receipts
 from svmap.workflow.check import open_test
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Assess
@@ -59,13 +60,13 @@ def run(job: Job) -> None:
         model=ModelSummary(
             **dict(training.tuning.kind),
             params=training.tuning.params,
-            features=list(model.recipe.names),
+            features=list(model.feature_set.names),
             support_vectors=len(classifier.vectors) if isinstance(classifier, SVM) else None,
             file=settings.test.model_file and Path(settings.test.model_file).name,
             novel_fraction=model.evidence.novel_fraction if model.evidence else None,
         ),
         validation=training.tuning.validation,
-        comparison=Comparison.read(layout.COMPARISON).rivals if settings.compared else None,
+        comparison=Comparison.read(layout.COMPARISON).baselines if settings.compared else None,
         test=test,
         maps=maps,
         failed={name: result.error for name, result in results.items() if not result.summary},
@@ -82,12 +83,14 @@ def _test(
         return _held_out(settings, model), []
     if not settings.test.test:
         return None, []
-    reference = open_test(settings.test, model.recipe, model.ranges, model.legend, regions=True)
+    reference = open_test(
+        settings.test, model.feature_set, model.ranges, model.legend, regions=True
+    )
     found = reference.compare(
         lambda scene, piece: delivered_at(model, scene, piece.window, settings.majority, piece.at),
         {name: summary.areas for name, summary in maps.items()},
         job.threads,
-        job.watch,
+        job.progress,
     )
     notes = reference.all_notes()
     if settings.test.model_file and not found.design:
@@ -99,9 +102,9 @@ def _test(
 
 
 def _held_out(settings: Assess, model: Model) -> Test:
-    held, tally = TrainingSet.load(layout.SAMPLES).held_out, Tally(len(model.legend))
+    held, tally = TrainingSet.load(layout.SAMPLES).held_out, GroupedConfusion(len(model.legend))
     for number, (name, spec) in enumerate(settings.held_out_of.items()):
-        scene, own = model.recipe.bind(name, open_spec(spec)), held[held.scenes == number]
+        scene, own = model.feature_set.bind(name, open_spec(spec)), held[held.scenes == number]
         rows, columns = (own.places - Lattice.of(scene.grid, name)[1:]).T
         for window in scene.tiles():
             down, across = rows - window.row_off, columns - window.col_off
@@ -110,5 +113,5 @@ def _held_out(settings: Assess, model: Model) -> Test:
                 at, here = (down * window.width + across)[inside], own[inside]
                 mapped = delivered_at(model, scene, window, settings.majority, at)
                 tally.add(*(values[mapped >= 0] for values in (here.regions, mapped, here.classes)))
-    found, names = agreement(tally), [entry.name for entry in model.legend.classes]
+    found, names = accuracy_metrics(tally), [entry.name for entry in model.legend.classes]
     return Test(**dict(found), pixels=int(np.sum(found.confusion)), classes=names, source="holdout")

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from svmap.features.feature_set import FeatureSet
 from svmap.files import write_text
-from svmap.imagery.recipe import Recipe
 from svmap.labels.legend import Legend
-from svmap.workflow import layout
+from svmap.project import layout
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Test
 from svmap.workflow.training_set import TrainingSet
 
 if TYPE_CHECKING:
-    from svmap.accuracy.reference import Reference
+    from svmap.analysis.reference import Reference
 
 
 def run(job: Job) -> None:
@@ -24,18 +24,18 @@ def run(job: Job) -> None:
         from svmap.model.file import load_model
 
         model = load_model(settings.model_file)
-        known = model.recipe, model.ranges, model.legend
+        known = model.feature_set, model.ranges, model.legend
     else:
         training = TrainingSet.load(layout.SAMPLES)
-        known = training.facts.recipe, training.ranges, training.legend
+        known = training.facts.feature_set, training.ranges, training.legend
     if settings.test:
-        open_test(settings, *known, regions=False).count(job.threads, job.watch)
+        open_test(settings, *known, regions=False).count(job.threads, job.progress)
     write_text(layout.CHECKED, "")
 
 
 def require_scheduler(address: str | None) -> None:
     if address:
-        from svmap.maps.schedule import connect
+        from svmap.maps.cluster import connect
 
         connect(address).close()
 
@@ -48,20 +48,24 @@ def zero_is_class(settings: Test, legend: Legend | None) -> bool:
 
 
 def open_test(
-    settings: Test, recipe: Recipe, ranges: np.ndarray, legend: Legend, regions: bool
+    settings: Test, feature_set: FeatureSet, ranges: np.ndarray, legend: Legend, regions: bool
 ) -> "Reference":
-    from svmap.accuracy.reference import Reference
-    from svmap.accuracy.site import Site
-    from svmap.imagery.sources import open_spec
-    from svmap.model.admission import admit
+    from svmap.analysis.reference import Reference
+    from svmap.analysis.site import ReferenceSample
+    from svmap.catalog.scenes import open_spec
+    from svmap.training.compatibility import check_compatible
 
     sites, notes = [], []
     for name in dict.fromkeys(entry.scene for entry in settings.test):
         spec = settings.scenes[name]
-        scene, scene_notes = admit(recipe, ranges, name, open_spec(spec), spec.allows_drift)
+        scene, scene_notes = check_compatible(
+            feature_set, ranges, name, open_spec(spec), spec.allows_drift
+        )
         own = [entry for entry in settings.test if entry.scene == name]
         avoided = [e for e in settings.training if settings.scenes[e.scene].shares_a_file(spec)]
-        sites.append(Site.open(scene, own, avoided, zero_is_class(settings, legend), regions))
+        sites.append(
+            ReferenceSample.open(scene, own, avoided, zero_is_class(settings, legend), regions)
+        )
         notes += scene_notes
     known = legend.knowing(settings.classes)
     reference = Reference.match(sites, known, "the model", "match them up in `classes`")

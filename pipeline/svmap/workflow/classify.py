@@ -9,7 +9,8 @@ from svmap.maps import mapping
 from svmap.maps.preview import Preview
 from svmap.maps.summary import MapSummary
 from svmap.model.file import load_model
-from svmap.workflow import layout, receipts
+from svmap.project import layout
+from svmap.workflow import receipts
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Classify
 
@@ -26,7 +27,7 @@ def run(job: Job) -> None:
             layout.preview_of(name).unlink(missing_ok=True)
 
     stale = [
-        mapping.Job(
+        mapping.MapJob(
             name,
             order.scene,
             layout.destination(name, order.layers),
@@ -37,9 +38,9 @@ def run(job: Job) -> None:
         if not receipts.is_current(name, order)
     ]
 
-    def finished(done: mapping.Job, outcome: mapping.Outcome) -> None:
+    def finished(done: mapping.MapJob, outcome: mapping.Outcome) -> None:
         logging.getLogger("svmap").info("%s: %s", done.name, outcome)
         receipts.write(done.name, orders[done.name], outcome)
 
-    mapping.make_maps(model, stale, job.compute, job.threads, finished, job.watch)
+    mapping.make_maps(model, stale, job.compute, job.threads, finished, job.progress)
     write_text(layout.BATCHES / job.settings.stem, "")

@@ -5,16 +5,16 @@ from typing import Self
 
 import numpy as np
 
-from svmap.accuracy.confusion import Tally, agreement
-from svmap.accuracy.figures import Agreement
-from svmap.config.classifier import ModelSettings
+from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
+from svmap.analysis.estimates import AccuracyMetrics
+from svmap.classifiers.method import Method, candidates_of
 from svmap.errors import InputError, suggestion
-from svmap.labels.groups import fold_groups
 from svmap.labels.keys import key_of
 from svmap.labels.legend import Legend
-from svmap.learn.folds import as_splits, assign_folds
-from svmap.learn.method import Method, cells_of
-from svmap.learn.trial import MAX_SAMPLES, Folded
+from svmap.training.cv import MAX_SAMPLES, CVData
+from svmap.training.folds import as_splits, assign_folds
+from svmap.training.groups import fold_groups
+from svmap.training.settings import ModelSettings
 from svmap.workflow.settings import Tune
 from svmap.workflow.training_set import TrainingSet
 
@@ -47,7 +47,7 @@ class Folding:
     def require_searchable(self) -> None:
         count, features = self.training.samples.features.shape
         grid = self.method.grid(self.settings.model.axes(), features)
-        if count > MAX_SAMPLES and self.method.is_svm and len(cells_of(grid)) > 1:
+        if count > MAX_SAMPLES and self.method.is_svm and len(candidates_of(grid)) > 1:
             keys = " and ".join(f"`model.{name}`" for name in grid)
             raise InputError(
                 f"A search takes at most {MAX_SAMPLES:,} pixels, and the sample has {count:,}. "
@@ -55,25 +55,27 @@ class Folding:
             )
 
         if nus := self.settings.model.nu:
-            from svmap.learn.fit import infeasible  # These load scikit-learn.
-            from svmap.learn.refits import largest_nu
+            from svmap.classifiers.fit import infeasible  # These load scikit-learn.
+            from svmap.training.refits import largest_nu
 
             if min(nus) > (limit := largest_nu(self.method, data := self.folded())):
                 raise InputError(f"model.nu: {infeasible(self.method, data.labels, limit)}")
 
-    def folded(self, shuffled: bool = False) -> Folded:
+    def folded(self, shuffled: bool = False) -> CVData:
         settings, labels = self.settings, self.training.samples.classes[self.rows]
         groups = np.arange(len(labels)) if shuffled else self.groups
         folds = assign_folds(labels, groups, settings.validation.folds, settings.seed)
-        return Folded(
+        return CVData(
             self.training.scaled(settings.scaling)[1][self.rows], labels, as_splits(folds)
         )
 
-    def agreement(self, data: Folded, predicted: np.ndarray) -> Agreement:
+    def accuracy_metrics(self, data: CVData, predicted: np.ndarray) -> AccuracyMetrics:
         """Pixels of one region are not independent, however the folds were split."""
         by_blocks = self.settings.validation.split == "blocks"
         units = self.groups if by_blocks else self.training.samples.regions[self.rows]
-        return agreement(Tally(data.n_classes).add(units[data.tested], predicted, data.truth))
+        return accuracy_metrics(
+            GroupedConfusion(data.n_classes).add(units[data.tested], predicted, data.truth)
+        )
 
 
 def _method(model: ModelSettings, legend: Legend) -> Method:

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from svmap.config.schema import ComputeSettings
-from svmap.progress import Watch
-from svmap.workflow import layout
+from svmap.maps.settings import ComputeSettings
+from svmap.progress import ProgressFactory
+from svmap.project import layout
 
 
 class Job(NamedTuple):
     settings: Path
     threads: int
-    watch: Watch
+    progress: ProgressFactory
 
     @property
     def compute(self) -> ComputeSettings:

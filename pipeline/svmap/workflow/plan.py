@@ -5,16 +5,19 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from svmap.config.classifier import ModelSettings
-from svmap.config.globs import Globs
-from svmap.config.scenes import SceneSpec
-from svmap.config.schema import LAYERS, Config, LabelSpec
-from svmap.config.values import file_behind
+from svmap.catalog.globs import Globs
+from svmap.catalog.scenes import fingerprint_scene
+from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, listing, suggestion
 from svmap.files import stamp
-from svmap.imagery import sources
 from svmap.labels.files import fingerprint_labels
-from svmap.workflow import layout, provenance, settings
+from svmap.labels.spec import LabelSpec
+from svmap.maps.paths import LAYERS
+from svmap.project import layout, provenance
+from svmap.project.schema import Config
+from svmap.settings import file_behind
+from svmap.training.settings import ModelSettings
+from svmap.workflow import settings
 from svmap.workflow.settings import digest
 
 # A job takes over a second to start, so scenes with less data than this share one.
@@ -33,7 +36,7 @@ class Plan:
             name: spec for entry in self._entries.values() for name, spec in entry.items()
         }
         self.maps = self._maps()
-        self._files_of = cache(lambda name: sources.survey_files(self.scenes[name]))
+        self._files_of = cache(lambda name: fingerprint_scene(self.scenes[name]))
         self._in_use = self._scenes_in_use()
         self._refuse_to_overwrite()
         if files_must_exist:

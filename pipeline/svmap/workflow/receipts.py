@@ -5,10 +5,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from svmap.files import stamp
-from svmap.maps.styles import sidecar_paths
 from svmap.maps.summary import MapSummary
+from svmap.output.styles import sidecar_paths
+from svmap.project import layout
 from svmap.record import Record
-from svmap.workflow import layout
 from svmap.workflow.settings import MapOrder
 
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from svmap.files import write_text
 from svmap.model.file import load_model
+from svmap.project import layout
 from svmap.report import tables
 from svmap.report.content import Insight, Summary
 from svmap.report.page import render
-from svmap.workflow import layout
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Report
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from svmap.config.reader import load_config
-from svmap.config.schema import LAYERS
 from svmap.errors import InputError, exit_on_mistake
 from svmap.files import clear_partials, write_text
+from svmap.maps.paths import LAYERS
+from svmap.project import layout
+from svmap.project.reader import load_config
+from svmap.report.console import closing_lines, failure_lines
 from svmap.report.content import Summary
-from svmap.workflow import layout, receipts, settings
-from svmap.workflow.closing import closing_lines, failure_lines
+from svmap.workflow import receipts, settings
 from svmap.workflow.plan import Plan
 
 # `svmap run` passes the config's path under this key, percent-encoded. Unlike --configfile, that

@@ -5,17 +5,11 @@ import json
 from typing import Any
 
 from svmap import __version__
-from svmap.config.classifier import ModelSettings
-from svmap.config.scenes import SceneSpec
-from svmap.config.schema import (
-    ClassSpec,
-    FeatureSettings,
-    LabelSpec,
-    SamplingSettings,
-    TestSpec,
-    ValidationSettings,
-)
+from svmap.catalog.spec import SceneSpec
+from svmap.features.settings import FeatureSettings
+from svmap.labels.spec import ClassSpec, LabelSpec, SamplingSettings, TestSpec
 from svmap.record import Record
+from svmap.training.settings import ModelSettings, ValidationSettings
 
 
 class Settings(Record):

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmap.classifiers.fit import fit, repeatable
+from svmap.classifiers.method import Method
+from svmap.classifiers.predictor.predictor import Predictor
 from svmap.files import write_text
 from svmap.labels.colors import with_default_colors
 from svmap.labels.legend import Legend
-from svmap.learn.fit import fit, repeatable
-from svmap.learn.method import Method
-from svmap.model.evidence import ONE, Evidence
 from svmap.model.file import save_model
 from svmap.model.model import Model
-from svmap.model.record import Training
-from svmap.predict.predictor import Predictor
-from svmap.workflow import layout
+from svmap.project import layout
+from svmap.training.applicability import ONE, ApplicabilityDomain
+from svmap.training.record import Training
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Train
 from svmap.workflow.training_set import TrainingSet
@@ -30,7 +30,7 @@ def run(job: Job) -> None:
     method = Method(**dict(tuned.tuning.kind), names=[entry.name for entry in legend.classes])
     with repeatable():
         classifier, converged = fit(method, tuned.tuning.params, samples, labels, job.threads)
-        evidence = Evidence(samples, labels, np.array(tuned.odds), tuned.reach)
+        evidence = ApplicabilityDomain(samples, labels, np.array(tuned.platt_coef), tuned.reach)
         novel = evidence.novelty(scaling(training.probe.T, len(training.probe))) > ONE
     notes = ["The final fit stopped before it converged."] * (not converged)
     right = np.mean(Predictor(classifier)(samples, job.threads) == labels)
@@ -40,7 +40,7 @@ def run(job: Job) -> None:
             "validation overstates it. Its fit is unstable: raise C or nu, or change the model."
         )
     model = Model(
-        recipe=training.facts.recipe,
+        feature_set=training.facts.feature_set,
         scaling=scaling,
         ranges=training.ranges,
         legend=legend,

@@ -7,16 +7,16 @@ from typing import Self
 
 import numpy as np
 
+from svmap.features.feature_set import FeatureSet
+from svmap.features.scaling import Scaling
 from svmap.files import atomic
-from svmap.imagery.features import Scaling
-from svmap.imagery.recipe import Recipe
 from svmap.labels.legend import Class, Legend
-from svmap.labels.sampling import Samples
+from svmap.labels.sampling import LabelledPixels
 from svmap.record import Record
 
 
 class Facts(Record):
-    recipe: Recipe
+    feature_set: FeatureSet
     classes: list[Class]
     labelled: list[int]  # usable pixels of each class, before sampling
     notes: list[str]
@@ -25,8 +25,8 @@ class Facts(Record):
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
     facts: Facts
-    samples: Samples
-    held_out: Samples
+    samples: LabelledPixels
+    held_out: LabelledPixels
     ranges: np.ndarray  # `drift.ranges` of the training scenes
     probe: np.ndarray  # (n, features), unscaled: pixels from all over those scenes
 
@@ -59,7 +59,9 @@ class TrainingSet:
     def load(cls, path: Path) -> Self:
         with np.load(path) as arrays:
             samples, held_out = (
-                Samples(**{k.removeprefix(part): arrays[k] for k in arrays if k.startswith(part)})
+                LabelledPixels(
+                    **{k.removeprefix(part): arrays[k] for k in arrays if k.startswith(part)}
+                )
                 for part in ("samples.", "held_out.")
             )
             return cls(

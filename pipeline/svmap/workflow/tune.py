@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from svmap.accuracy.figures import Agreement
+from svmap.analysis.estimates import AccuracyMetrics
+from svmap.classifiers.fit import Impossible
 from svmap.errors import describe, listing
 from svmap.labels.legend import Legend
-from svmap.learn.calibrate import fit_odds, fit_reach
-from svmap.learn.fit import Impossible
-from svmap.learn.search import Cell, Search, best_cell
-from svmap.model.record import GridCell, Kind, Tuning, Validation
-from svmap.workflow import layout
+from svmap.project import layout
+from svmap.training.calibrate import fit_aoa_threshold, fit_platt
+from svmap.training.record import CandidateScore, Kind, Tuning, Validation
+from svmap.training.search import Candidate, Search, best_candidate
 from svmap.workflow.folding import Folding
 from svmap.workflow.job import Job
 from svmap.workflow.settings import Tune
@@ -24,21 +24,21 @@ def run(job: Job) -> None:
     folding, validation = Folding.of(settings, training), settings.validation
     folding.require_searchable()
     method, data = folding.method, folding.folded()
-    search = Search(method, data, job.threads, validation.metric, watch=job.watch)
-    cells = search.run(settings.model.axes())
-    best = best_cell(cells)
-    leads = best.trial.leads
-    if leads is None:  # Only a grid of one cell keeps them.
-        leads = search.alone(best.params).trial.leads
-    assert leads is not None
-    notes = [*folding.notes, *_notes(search, cells, settings)]
-    found = folding.agreement(data, best.trial.predicted)
+    search = Search(method, data, job.threads, validation.metric, progress=job.progress)
+    candidates = search.run(settings.model.axes())
+    best = best_candidate(candidates)
+    decision_values = best.result.decision_values
+    if decision_values is None:  # Only a grid of one cell keeps them.
+        decision_values = search.alone(best.params).result.decision_values
+    assert decision_values is not None
+    notes = [*folding.notes, *_notes(search, candidates, settings)]
+    found = folding.accuracy_metrics(data, best.result.predicted)
     notes += _missed(found, training.legend)
     del search  # Its matrices are large.
 
     shuffled: float | None = found.accuracy
     if validation.split != "pixels":
-        again = Search(method, folding.folded(shuffled=True), job.threads, watch=job.watch)
+        again = Search(method, folding.folded(shuffled=True), job.threads, progress=job.progress)
         try:
             shuffled = again.alone(best.params).score
         except Impossible:  # On those other folds. The figure is only for comparison.
@@ -51,7 +51,10 @@ def run(job: Job) -> None:
             class_weight=method.class_weight,
         ),
         params=best.params,
-        grid=[GridCell(params=c.params, score=c.score, converged=c.trial.converged) for c in cells],
+        grid=[
+            CandidateScore(params=c.params, score=c.score, converged=c.result.converged)
+            for c in candidates
+        ],
         validation=Validation(
             **dict(found),
             split=validation.split,
@@ -62,32 +65,32 @@ def run(job: Job) -> None:
         ),
         notes=notes,
     )
-    rivals = np.where(np.arange(data.n_classes) == data.truth[:, None], np.nan, leads)
+    baselines = np.where(np.arange(data.n_classes) == data.truth[:, None], np.nan, decision_values)
     Tuned(
         tuning=tuning,
         scaling=settings.scaling,
-        odds=fit_odds(leads, data.truth).tolist(),
-        reach=fit_reach(data, job.threads),
+        platt_coef=fit_platt(decision_values, data.truth).tolist(),
+        reach=fit_aoa_threshold(data, job.threads),
         rows=folding.rows[data.tested].tolist(),
-        predicted=best.trial.predicted.tolist(),
-        leads=np.nan_to_num(np.fmin.reduce(rivals, axis=1)).tolist(),
+        predicted=best.result.predicted.tolist(),
+        decision_values=np.nan_to_num(np.fmin.reduce(baselines, axis=1)).tolist(),
     ).write(layout.TUNING)
 
 
-def _notes(search: Search, cells: list[Cell], settings: Tune) -> list[str]:
+def _notes(search: Search, candidates: list[Candidate], settings: Tune) -> list[str]:
     notes, folds = [search.note()] if search.left_out else [], len(search.data.splits)
     if folds < settings.validation.folds:
         notes.append(
             f"The labels have too few {settings.validation.split} for more than {folds} folds."
         )
-    if stuck := [f"({describe(c.params) or 'all'})" for c in cells if not c.trial.converged]:
+    if stuck := [f"({describe(c.params) or 'all'})" for c in candidates if not c.result.converged]:
         notes.append(
             f"The solver did not converge at {listing(stuck, 4)}, so the score there is rough."
         )
     return notes
 
 
-def _missed(found: Agreement, legend: Legend) -> list[str]:
+def _missed(found: AccuracyMetrics, legend: Legend) -> list[str]:
     missed = [at for at, own in enumerate(found.producers) if own and own.value < _HARDLY]
     return [
         f"In validation, the model finds under {_HARDLY:.0%} of class {legend.names(missed)}. "

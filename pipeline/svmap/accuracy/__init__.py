@@ -1,1 +1,0 @@
-"""How well a map agrees with reference labels, and how much ground each class covers."""

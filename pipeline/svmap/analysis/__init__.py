@@ -1,0 +1,1 @@
+"""Measure a finished map: its accuracy, its areas, and the points that estimate them."""

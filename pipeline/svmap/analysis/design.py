@@ -1,0 +1,125 @@
+"""Drawing a stratified random sample of points from a map, and reading its strata back."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+import numpy as np
+
+from svmap.analysis.areas import STORED_VALUES
+from svmap.analysis.classmap import ClassMap
+from svmap.analysis.estimates import Z
+from svmap.errors import InputError
+from svmap.labels.extractor import Piece
+from svmap.labels.keys import Key, key_of
+from svmap.labels.raster import LabelSource
+from svmap.labels.sampling import lowest
+from svmap.labels.sources import open_labels
+from svmap.labels.spec import LabelSpec
+from svmap.labels.table import fields_of, is_table, read_table
+from svmap.output.geopackage import write_points
+from svmap.raster.area import pixel_hectares
+from svmap.raster.grid import Grid
+
+# At most ten letters each, so that they survive a shapefile.
+CLASS, STRATUM, SIZE = "class", "stratum", "strat_size"
+MAX_POINTS = 100_000
+_ASSUMED_ACCURACY = 0.75
+_Spec = TypeVar("_Spec", bound=LabelSpec)
+
+
+def allocate(class_map: ClassMap, error: float, least: int) -> np.ndarray:
+    """Points for each class: in proportion to area, enough for the overall accuracy to ± `error`.
+
+    That is Cochran's formula. A rare class gets more, so that its own accuracy can be told.
+    """
+    sizes = np.array(class_map.areas.mapped)
+    total = _ASSUMED_ACCURACY * (1 - _ASSUMED_ACCURACY) * (Z / error) ** 2
+    pixels = class_map.class_areas.pixels[[entry.code for entry in class_map.legend.classes]]
+    counts = np.minimum(np.maximum(np.ceil(total * sizes / sizes.sum()), least), pixels)
+    if counts.sum() > MAX_POINTS:
+        raise InputError(
+            f"That would take {counts.sum():,.0f} points, and the limit is {MAX_POINTS:,}. "
+            "Raise --error, or lower --per-class."
+        )
+    return counts.astype(np.int64)
+
+
+def write_sample(class_map: ClassMap, counts: np.ndarray, seed: int, path: Path) -> None:
+    """A pixel's chance follows its ground area. The points are written in random order."""
+    rng, grid, class_areas = (
+        np.random.default_rng(seed),
+        class_map.scene.grid,
+        class_map.class_areas,
+    )
+    codes = [entry.code for entry in class_map.legend.classes]
+    wanted, cutoffs = np.zeros(STORED_VALUES, np.int64), np.zeros(STORED_VALUES)
+    wanted[codes] = counts
+    # Each class's sample is its pixels of lowest random / area. Those over the cutoff cannot be.
+    enough = counts + 8 * np.sqrt(counts) + 30
+    cutoffs[codes] = np.where(enough < class_areas.pixels[codes] / 2, enough, math.inf)
+    cutoffs[codes] /= np.maximum(class_areas.sizes[codes], 1e-30)
+    found = []
+    for window, tile in class_map.tiles():
+        areas = pixel_hectares(grid, window)
+        keys = rng.random(tile.shape) / np.maximum(1.0 if areas is None else areas, 1e-30)
+        at = np.nonzero(keys < cutoffs[tile])
+        found.append((tile[at], keys[at], at[0] + window.row_off, at[1] + window.col_off))
+    strata, keys, rows, columns = map(np.concatenate, zip(*found, strict=True))
+    chosen = rng.permutation(lowest(strata, keys, wanted))
+    fields = {
+        "id": np.arange(1, len(chosen) + 1),
+        CLASS: np.full(len(chosen), None, object),
+        STRATUM: strata[chosen].astype(np.int64),
+        SIZE: class_areas.sizes[strata[chosen]].astype(np.float64),
+    }
+    write_points(path, *grid.to_world(columns[chosen] + 0.5, rows[chosen] + 0.5), grid.crs, fields)
+
+
+def is_drawn(spec: LabelSpec) -> bool:
+    return is_table(spec.labels) and {STRATUM, SIZE} <= {name.lower() for name in fields_of(spec)}
+
+
+def with_defaults(drawn: _Spec) -> _Spec:
+    """Drawn points need neither `field` nor `design`."""
+    return drawn.model_copy(update={"field": drawn.field or CLASS, "design": "stratified"})
+
+
+@dataclass(frozen=True)
+class DrawnStrata:
+    """The strata that points were drawn in, which hold even when the map has changed since."""
+
+    source: LabelSource
+    positions: Mapping[Key, int]
+    sizes: np.ndarray
+    passed_over: int  # blank points before the last one that has a class
+
+    @classmethod
+    def read(cls, spec: LabelSpec, grid: Grid) -> Self:
+        by_stratum, by_size = (
+            spec.model_copy(update={"field": name, "ignore": ()}) for name in (STRATUM, SIZE)
+        )
+        columns = (map(key_of, read_table(own, None).values) for own in (by_stratum, by_size))
+        pairs = set(zip(*columns, strict=True))
+        try:
+            sizes = {stratum: float(str(size)) for stratum, size in pairs if stratum is not None}
+        except ValueError:
+            sizes = {}
+        if len(sizes) < len(pairs) or not all(0 < size < math.inf for size in sizes.values()):
+            raise InputError(
+                f"In {spec.labels}, each point needs a `{STRATUM}`, and each stratum one `{SIZE}`, "
+                "as `svmap draw-points` wrote them. Delete any points that were added by hand."
+            )
+        positions = {stratum: at for at, stratum in enumerate(sorted(sizes, key=str))}
+        source = open_labels(by_stratum, grid, zero_is_class=True)
+        labelled = [key_of(value) is not None for value in read_table(spec, None).values]
+        passed_over = int(np.sum(~np.trim_zeros(np.array(labelled, np.bool_), "b")))
+        return cls(source, positions, np.array([sizes[k] for k in positions]), passed_over)
+
+    def under(self, piece: Piece) -> np.ndarray:
+        """Negative where points of two strata share a pixel."""
+        paint = self.source.paint(piece.window, self.positions)
+        assert paint is not None
+        return paint.classes.ravel()[piece.at]

@@ -1,0 +1,46 @@
+"""Accuracies and areas, as they are reported. Intervals are 95%."""
+
+from svmap.record import Record
+
+Z = 1.96  # standard errors to each side
+
+
+class Estimate(Record):
+    value: float
+    interval: tuple[float, float] | None = None  # None where the sample cannot give one
+    standard_error: float | None = None  # only from a probability sample
+
+
+class AccuracyMetrics(Record):
+    """By class, a figure is None where nothing was mapped or labelled as that class."""
+
+    accuracy: float
+    interval: tuple[float, float] | None
+    standard_error: float | None = None
+    confusion: list[list[int]]  # rows are the map's classes, columns the reference's
+    users: list[Estimate | None]  # of what the map calls a class, how much is
+    producers: list[Estimate | None]  # of what is a class, how much the map finds
+    f1: list[Estimate | None]
+
+    @property
+    def overall(self) -> Estimate:
+        return Estimate(
+            value=self.accuracy, interval=self.interval, standard_error=self.standard_error
+        )
+
+
+class Areas(Record):
+    """Of one map, by class."""
+
+    unit: str  # ha, or pixels without a CRS
+    mapped: list[float]
+    estimated: list[Estimate] | None = None  # adjusted for the map's errors
+
+
+class Assessment(AccuracyMetrics):
+    """A map against reference labels. With a `design`, the accuracies are weighted by area."""
+
+    pixels: int
+    classes: list[str]
+    design: str | None = None
+    areas: dict[str, Areas] = {}  # noqa: RUF012  (of each scene that has labels and a map)

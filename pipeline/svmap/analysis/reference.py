@@ -1,0 +1,141 @@
+"""Reference labels, matched to a legend, and compared with a map."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
+from svmap.analysis.estimates import AccuracyMetrics, Areas, Assessment
+from svmap.analysis.probability import NoEstimate, SamplePoints, estimate
+from svmap.analysis.site import ReferenceSample
+from svmap.errors import InputError, listing, suggestion
+from svmap.labels.extractor import Piece
+from svmap.labels.keys import Key
+from svmap.labels.legend import Legend
+from svmap.labels.spec import ClassSpec
+from svmap.progress import ProgressFactory
+from svmap.raster.source import SceneReader
+from svmap.settings import MAX_CLASSES
+
+# Gives the map's class, as a position in the legend or -1, under each pixel of a piece.
+Mapped = Callable[[SceneReader, Piece], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Reference:
+    sites: Sequence[ReferenceSample]
+    names: list[str]  # The classes that the legend lacks follow its own.
+    positions: dict[Key, int]
+    notes: list[str]
+
+    @classmethod
+    def match(
+        cls, sites: Sequence[ReferenceSample], legend: Legend, owner: str, advice: str
+    ) -> Self:
+        """For messages, `owner` has the legend, and `advice` says how to make labels fit it."""
+        if len({bool(site.design) for site in sites}) > 1:
+            raise InputError(
+                "Some test labels are a probability sample and others are not, so they give no one "
+                "accuracy. Keep one kind in `test`, and use `svmap assess` for the other."
+            )
+        if any(site.drawn for site in sites):  # Whoever labels them sees the map's codes.
+            legend = legend.knowing(
+                {entry.code: ClassSpec.model_validate({}) for entry in legend.classes}
+            )
+        found = [source.inventory for site in sites for source in site.extractor.sources]
+        for file in found:
+            legend.require_agreement(file)
+        spellings = {key: min(seen) for file in found for key, seen in file.spellings.items()}
+        unknown = sorted((key for key in spellings if key not in legend.positions), key=str)
+        paths, names = listing(file.path for file in found), [spellings[key] for key in unknown]
+        if unknown and (len(unknown) == len(spellings) or len(unknown) > MAX_CLASSES):
+            raise InputError(
+                f"The test labels in {paths} have the classes {listing(names)}, and {owner} has "
+                f"{listing(f'{c.code} ({c.name})' for c in legend.classes)}. "
+                f"Check `field`, or {advice}."
+            )
+        known = [entry.name for entry in legend.classes]
+        hints = [hint for name in names[:1] if (hint := suggestion(name, known)).endswith("?")]
+        lacking = f"lacks the test class {listing(names)}, so its pixels count as errors."
+        lacking += f" {hints[0]}" if hints else " If it means 'not labelled', add it to `ignore`."
+        positions = legend.positions | {key: len(legend) + k for k, key in enumerate(unknown)}
+        notes = [f"{owner.capitalize()} {lacking}"] if unknown else []
+        return cls(sites, [*known, *names], positions, notes)
+
+    def all_notes(self) -> list[str]:
+        """Complete once every survey has been walked."""
+        return self.notes + [note for site in self.sites for note in site.extractor.notes("test")]
+
+    def count(self, threads: int, progress: ProgressFactory) -> np.ndarray:
+        """The usable pixels of each class."""
+        counts = np.zeros(len(self.names), np.int64)
+        for extractor, _, _ in self.sites:
+            for piece in extractor.pieces(
+                self.positions, progress("Checking the test labels"), threads
+            ):
+                counts += np.bincount(piece.classes, minlength=len(counts))
+        self._require(counts.any())
+        return counts
+
+    def compare(
+        self, mapped: Mapped, areas: Mapping[str, Areas], threads: int, progress: ProgressFactory
+    ) -> Assessment:
+        """`areas` are those of each scene's whole map."""
+        by_region, samples = GroupedConfusion(len(self.names)), []
+        for site in self.sites:
+            extractor, own = site.extractor, [np.empty((3, 0), np.int64)]
+            report = progress(f"Testing on {extractor.scene.name}")
+            for piece in extractor.pieces(self.positions, report, threads):
+                found = mapped(extractor.scene, piece)
+                strata = site.drawn.under(piece) if site.drawn else found
+                kept = (found >= 0) & (strata >= 0)
+                by_region.add(piece.regions[kept], found[kept], piece.classes[kept])
+                own += [np.array([strata, found, piece.classes])[:, kept]] if site.design else []
+            strata, found, truth = np.hstack(own)
+            samples.append(SamplePoints(site, strata, found, truth, self._strata_of(site)))
+        pixels = int(by_region.entries()[3].sum())
+        self._require(pixels > 0)
+        self._doubt_the_codes(figures := accuracy_metrics(by_region))
+        extra = [0.0] * len(self.names)  # for the classes that the map lacks
+        areas = {
+            name: Areas(unit=areas[name].unit, mapped=[*areas[name].mapped, *extra][: len(extra)])
+            for site in self.sites
+            if (name := site.extractor.scene.name) in areas
+        }
+        design = self.sites[0].design
+        try:
+            if design:
+                figures, areas, notes = estimate(samples, areas, self.names)
+                self.notes.extend(notes)
+        except NoEstimate as error:
+            design = None
+            self.notes.append(
+                "There is no area estimate, and the test accuracy is that of the points alone, "
+                f"not of the map. {error}"
+            )
+        return Assessment(
+            **dict(figures), pixels=pixels, classes=self.names, design=design, areas=dict(areas)
+        )
+
+    def _strata_of(self, site: ReferenceSample) -> list[str]:
+        named = {key: self.names[at] for key, at in self.positions.items()}
+        return [named.get(k, str(k)) for k in site.drawn.positions] if site.drawn else self.names
+
+    def _doubt_the_codes(self, found: AccuracyMetrics) -> None:
+        counts = np.array(found.confusion)
+        if found.accuracy < 0.5 and counts.sum() >= 30:
+            from scipy.optimize import linear_sum_assignment  # Seldom needed, and slow to load.
+
+            best = counts[linear_sum_assignment(counts, maximize=True)].sum() / counts.sum()
+            if best > found.accuracy + 0.3:
+                self.notes.append(
+                    "The test labels seem to use other codes than the map: paired differently, "
+                    f"{best:.0%} would agree. Recode them, or label by name."
+                )
+
+    def _require(self, any_left: object) -> None:
+        if not any_left:
+            advice = "Give `test` labels of its own, on valid pixels."
+            raise InputError(" ".join(["No test pixel is left.", *self.all_notes(), advice]))

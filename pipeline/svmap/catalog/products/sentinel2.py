@@ -1,0 +1,67 @@
+"""Sentinel-2 Level 1C and 2A.
+
+The band files are read directly: GDAL's own driver ignores the radiometric offset, and reads a
+missing band as zeros.
+"""
+
+import re
+from xml.etree import ElementTree
+
+from svmap.catalog.products.product import Band, Locate, Product
+from svmap.catalog.spec import MaskSpec
+
+METADATA = r"MTD_MSIL(1C|2A)\.xml"
+
+# In the order of the metadata's band_id.
+_NAMES = {
+    "B01": "coastal",
+    "B02": "blue",
+    "B03": "green",
+    "B04": "red",
+    "B05": "rededge1",
+    "B06": "rededge2",
+    "B07": "rededge3",
+    "B08": "nir",
+    "B8A": "nir08",
+    "B09": "nir09",
+    "B10": "cirrus",
+    "B11": "swir1",
+    "B12": "swir2",
+}
+_ATMOSPHERIC = ("coastal", "nir09", "cirrus")
+# No data, defective, cloud shadow, cloud of medium and high probability, and cirrus.
+_SCL_INVALID = (0, 1, 3, 8, 9, 10)
+_SATURATED = 65_535
+
+
+def describe(path: str, metadata: bytes, locate: Locate) -> Product:
+    files: dict[str, dict[float, str]] = {}
+    offsets, steps = {}, None
+    for element in ElementTree.fromstring(metadata).iter():
+        tag, text = (
+            element.tag.rpartition("}")[2].removeprefix("L2A_"),
+            (element.text or "").strip(),
+        )
+        if tag.startswith("IMAGE_FILE") and (match := re.search(r"_(\w{3})(?:_(\d\d)m)?$", text)):
+            files.setdefault(match[1], {})[float(match[2] or 0)] = locate(f"{text}.jp2")
+        elif tag in ("QUANTIFICATION_VALUE", "BOA_QUANTIFICATION_VALUE"):
+            steps = float(text)
+        elif tag in ("RADIO_ADD_OFFSET", "BOA_ADD_OFFSET"):
+            offsets[int(element.attrib["band_id"])] = float(text)
+    if steps is None or not files.keys() & _NAMES:
+        raise KeyError("QUANTIFICATION_VALUE" if steps is None else "IMAGE_FILE")
+
+    bands = {
+        name: Band(
+            files[code],
+            1 / steps,
+            (offsets[number] if offsets else 0) / steps,
+            name in _ATMOSPHERIC,
+        )
+        for number, (code, name) in enumerate(_NAMES.items())
+        if code in files
+    }
+    quality = None
+    if classes := files.get("SCL"):
+        quality = MaskSpec(path=classes[min(classes)], invalid=_SCL_INVALID)
+    return Product(path, bands, quality, valid_range=(0, _SATURATED - 1))

@@ -1,0 +1,1 @@
+"""Classifiers as plain arrays, with their fits and their fast predictor."""

@@ -1,0 +1,148 @@
+"""The distance from each pixel to the nearest of some reference points.
+
+The references lie in compact panels, one in each vector lane, on their principal axes. A pixel
+first visits the panel whose box is nearest, and then only those whose box is nearer than its best
+so far. A visit ends once the leading axes alone rule out the whole panel.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmap.classifiers.predictor.layout import compact_groups
+from svmap.parallel import in_chunks
+from svmap.simd import (
+    SINGLE_LANES,
+    aligned,
+    fma,
+    if_greater,
+    jit,
+    largest,
+    load,
+    maximum,
+    plus_lane,
+    smallest,
+    spread,
+    store,
+    whole,
+)
+
+_BLOCK = 64  # pixels that share a panel while it is in the first-level cache
+_BOX_AXES = 8
+_AXES_PER_CHECK = 8
+_FAR = 1e15  # where the lanes that hold nothing lie
+
+
+class _Index(NamedTuple):
+    centre: np.ndarray  # (features,)
+    rotation: np.ndarray  # (features, axes padded to whole vectors), with the scaling in it
+    panels: np.ndarray  # (panels, axes padded to a pair, lanes)
+    boxes: np.ndarray  # (panels / lanes, leading axes, low and high, lanes)
+
+
+class Nearest:
+    """Distances are Euclidean, after each feature is divided by its `spread`. Thread-safe."""
+
+    def __init__(self, references: np.ndarray, spread: np.ndarray) -> None:
+        centre, features = references.mean(axis=0, dtype=np.float64), references.shape[1]
+        points = (references - centre) / spread
+        axes = np.linalg.eigh(points.T @ points)[1][:, ::-1]
+        rotation = aligned((features, whole(features, SINGLE_LANES)), np.float32)
+        rotation[:, :features] = axes / spread[:, None]
+        points = np.pad(points @ axes, ((0, 0), (0, features % 2)))
+        leading = points[:, :_BOX_AXES]
+
+        groups = list(compact_groups(leading, np.arange(len(points)), SINGLE_LANES, SINGLE_LANES))
+        members = np.array([np.resize(group, SINGLE_LANES) for group in groups])
+        panels = aligned((len(groups), points.shape[1], SINGLE_LANES), np.float32)
+        panels[:] = points[members].transpose(0, 2, 1)
+        ends = np.full((whole(len(groups), SINGLE_LANES), leading.shape[1], 2), _FAR)
+        ends[: len(groups)] = np.stack([leading[members].min(1), leading[members].max(1)], axis=2)
+        boxes = aligned((len(ends) // SINGLE_LANES, *ends.shape[1:], SINGLE_LANES), np.float32)
+        boxes[:] = ends.reshape(len(boxes), SINGLE_LANES, -1, 2).transpose(0, 2, 3, 1)
+        self._index = _Index(centre.astype(np.float32), rotation, panels, boxes)
+
+    def __call__(self, samples: np.ndarray, limit: float = 1e9, threads: int = 1) -> np.ndarray:
+        """(n,) float32 for (n, features) float32 samples, and at most `limit`."""
+        index, squares = self._index, np.empty(len(samples), np.float32)
+
+        def search(rows: np.ndarray) -> None:
+            points = aligned((_BLOCK, index.rotation.shape[1]), np.float32)
+            bounds = aligned((_BLOCK, len(index.boxes) * SINGLE_LANES), np.float32)
+            _search(samples, rows[0], rows[-1] + 1, index, limit**2, points, bounds, squares)
+
+        in_chunks(len(samples), threads, search)
+        return np.sqrt(squares, out=squares)
+
+
+def spread_of(samples: np.ndarray) -> np.ndarray:
+    """Each feature's standard deviation, or 1 for a constant."""
+    deviations = samples.std(axis=0, dtype=np.float64)
+    return np.where(deviations > 0, deviations, 1.0)
+
+
+@jit
+def _search(
+    samples: np.ndarray,
+    first: int,
+    last: int,
+    index: _Index,
+    limit: float,
+    points: np.ndarray,
+    bounds: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for start in range(first, last, _BLOCK):
+        best = squares[start : min(start + _BLOCK, last)]
+        for pixel in range(len(best)):
+            _rotate(samples, start + pixel, index, points[pixel])
+            nearest = min(_bound(points[pixel], index.boxes, bounds[pixel]), len(index.panels) - 1)
+            best[pixel] = _visit(points[pixel], index.panels[nearest], np.float32(limit))
+            bounds[pixel, nearest] = np.inf
+        for panel in range(len(index.panels)):
+            for pixel in range(len(best)):
+                if bounds[pixel, panel] < best[pixel]:
+                    best[pixel] = _visit(points[pixel], index.panels[panel], best[pixel])
+
+
+@jit
+def _rotate(samples: np.ndarray, row: int, index: _Index, point: np.ndarray) -> None:
+    for axis in range(0, len(point), SINGLE_LANES):
+        turned = spread(point, 0.0)
+        for feature in range(len(index.centre)):
+            offset = samples[row, feature] - index.centre[feature]
+            turned = fma(load(index.rotation[feature], axis), offset, turned)
+        store(point, axis, turned)
+
+
+@jit
+def _bound(point: np.ndarray, boxes: np.ndarray, bounds: np.ndarray) -> int:
+    """Set the squared distance to each panel's box, and return the nearest panel."""
+    least, starts = spread(point, np.inf), spread(point, 0.0)
+    for vector in range(len(boxes)):
+        squared, own = spread(point, 0.0), boxes[vector]
+        for axis in range(len(own)):
+            below = load(own, 2 * axis * SINGLE_LANES) - point[axis]
+            above = point[axis] - load(own, (2 * axis + 1) * SINGLE_LANES)
+            gap = maximum(maximum(below, above), 0.0)
+            squared = fma(gap, gap, squared)
+        store(bounds, vector * SINGLE_LANES, squared)
+        starts = if_greater(least, squared, vector * SINGLE_LANES, starts)
+        least = if_greater(least, squared, squared, least)
+    return int(largest(if_greater(least, smallest(least), 0.0, plus_lane(starts))))
+
+
+@jit
+def _visit(point: np.ndarray, panel: np.ndarray, best: Any) -> Any:
+    """The smaller of `best` and the squared distance to the panel's nearest point."""
+    even = odd = spread(point, 0.0)
+    axis, end, nearest = 0, 0, np.float32(0.0)
+    while axis < len(panel) and nearest < best:
+        end = min(max(2 * end, _AXES_PER_CHECK), end + 4 * _AXES_PER_CHECK, len(panel))
+        while axis < end:
+            this = load(panel, axis * SINGLE_LANES) - point[axis]
+            following = load(panel, (axis + 1) * SINGLE_LANES) - point[axis + 1]
+            even, odd = fma(this, this, even), fma(following, following, odd)
+            axis += 2
+        nearest = smallest(even + odd)
+    return nearest if nearest < best else best

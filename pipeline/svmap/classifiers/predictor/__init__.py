@@ -1,0 +1,1 @@
+"""Predict any classifier's exact labels with vector instructions, without scikit-learn."""

@@ -1,0 +1,1 @@
+"""The support vector machine, and the solver that cross-validates it quickly."""

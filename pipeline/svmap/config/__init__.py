@@ -1,1 +1,0 @@
-"""The project file: what it may say (`schema`), and reading it (`reader`)."""

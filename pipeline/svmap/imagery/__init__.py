@@ -1,1 +1,0 @@
-"""Grids, tiles, scenes and the features of their pixels."""

@@ -1,0 +1,99 @@
+"""Labels as they fall on a window of a scene, whatever file they came from."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from rasterio.windows import Window
+
+from svmap.labels.keys import Key, key_of, tidy
+from svmap.labels.legend import LabelInventory
+from svmap.raster.grid import Grid
+
+UNLABELLED = -1
+CONTESTED = -2
+
+
+class LabelRaster(NamedTuple):
+    classes: np.ndarray  # (row, column) int16: position in the legend, UNLABELLED or CONTESTED
+    regions: np.ndarray  # uint64, the same for a region in every window and every scene
+
+
+class LabelSource(Protocol):
+    """One label file, placed on one scene's grid."""
+
+    inventory: LabelInventory
+    notes: list[str]
+
+    def extent(self) -> str:
+        """For messages."""
+
+    def paint(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
+        """None where there is certainly no label."""
+
+
+def overlay(paints: Sequence[LabelRaster | None]) -> LabelRaster | None:
+    """All the labels together. Where they disagree the pixel is contested, in any order."""
+    layers = [paint for paint in paints if paint is not None]
+    if not layers:
+        return None
+    classes, regions = layers[0]
+    for other in layers[1:]:
+        ours, theirs = classes != UNLABELLED, other.classes != UNLABELLED
+        regions = np.where(~ours | (theirs & (other.regions < regions)), other.regions, regions)
+        clash = ours & theirs & (classes != other.classes)
+        classes = np.where(clash, np.int16(CONTESTED), np.where(ours, classes, other.classes))
+    return LabelRaster(classes, regions)
+
+
+def tally(found: LabelInventory, values: Mapping[Any, int], ignored: set[Any]) -> dict[Any, Key]:
+    """Record a file's distinct values and their counts. Returns the key of each that is a label."""
+    keys = {}
+    for value, count in values.items():
+        key = key_of(value)
+        if key is None or key in ignored:
+            continue
+        keys[value] = key
+        found.spellings.setdefault(key, Counter())[tidy(str(value))] += count
+    return keys
+
+
+def crs_notes(name: str, crs: str | None, scene: Grid) -> list[str]:
+    """What is assumed when only one of a label file and its scene has a CRS."""
+    if bool(crs) == bool(scene.crs):
+        return []
+    return [f"Only one of {name} and its scene has a CRS. They were taken to share it."]
+
+
+def hash64(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
+
+
+def mix(salt: int, *numbers: Any) -> np.ndarray:
+    """A uint64 hash of arrays of integers, element by element (SplitMix64's finaliser)."""
+    state = np.array([salt], np.uint64)
+    for number in numbers:
+        state = state + np.asarray(number).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            state ^= state >> np.uint64(shift)
+            state *= np.uint64(factor)
+        state ^= state >> np.uint64(31)
+    return state
+
+
+class Lattice(NamedTuple):
+    """Pixel numbers that the scenes of one place share, so that a region is one on every date."""
+
+    salt: int
+    row: int  # the numbers of the scene's first pixel
+    column: int
+
+    @classmethod
+    def of(cls, grid: Grid, scene: str) -> "Lattice":
+        if grid.gcps or not grid.is_placed:
+            return cls(hash64(scene.encode()), 0, 0)
+        column, row = ~grid.transform @ (0, 0)
+        # Origins lie on whole or half pixels, so the rounding is kept away from both.
+        return cls(0, -int(np.floor(row + 0.25)), -int(np.floor(column + 0.25)))

@@ -1,1 +1,0 @@
-"""Folds, the grid search and the final fit. Arrays only."""

@@ -1,0 +1,29 @@
+"""The settings that say how maps are made."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from svmap.settings import Listed, Lowercase, Section, Text, Texts, WindowSide
+
+
+class MapSettings(Section):
+    """Which maps to make."""
+
+    scenes: Texts | None = None
+    """Names of scenes, or of `glob` entries. Default: all."""
+    layers: Annotated[
+        tuple[Annotated[Literal["confidence", "probabilities", "novelty"], Lowercase], ...], Listed
+    ] = ()
+    """Any of `confidence`, `probabilities` and `novelty`, to write beside each map."""
+    majority: WindowSide | None = None
+    """The side of a majority filter's window: odd, from 3 to 51. Default: no filter."""
+
+
+class ComputeSettings(Section):
+    """Where the work runs. None of this changes a result."""
+
+    tile: Annotated[int, Field(ge=1, le=16_384)] | None = None
+    """The side of a tile in pixels. Default: tiles that suit the file's layout and fit memory."""
+    scheduler: Text | None = None
+    """The address of a dask.distributed scheduler. Default: local threads."""

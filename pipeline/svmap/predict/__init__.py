@@ -1,1 +1,0 @@
-"""Stored classifiers and their fast kernels. Arrays only, and no scikit-learn."""

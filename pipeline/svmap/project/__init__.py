@@ -1,0 +1,1 @@
+"""The YAML file, and the steps that carry it out."""

@@ -1,0 +1,153 @@
+"""`svmap init`: a short config that runs, from an image and a label file."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from svmap.catalog.globs import scene_name
+from svmap.catalog.scenes import open_spec
+from svmap.catalog.spec import SceneSpec
+from svmap.errors import InputError, listing
+from svmap.labels.colors import with_default_colors
+from svmap.labels.guess import guess_field
+from svmap.labels.keys import key_of
+from svmap.labels.legend import Class
+from svmap.labels.mask import ZeroOrNodata
+from svmap.labels.table import is_table
+from svmap.progress import ProgressFactory
+from svmap.project import editor, layout
+from svmap.project.schema import Config
+from svmap.workflow.plan import Plan
+from svmap.workflow.sample import LostClasses, draw
+
+TAKEN = "`results` holds a model and a report, which a run replaces. To keep them, change `output`."
+
+
+def starting_config(
+    images: Sequence[Path],
+    labels: Path,
+    field: str | None,
+    layer: str | None,
+    threads: int,
+    progress: ProgressFactory,
+) -> str:
+    """Paths stay as they were given, so the config belongs in the current folder."""
+    if missing := [path for path in (*images, labels) if not path.exists()]:
+        raise InputError(f"{listing(missing)} does not exist. Check its name and folder.")
+    name, scene = _scene(images)
+    entry: dict[str, Any] = {
+        "scene": name,
+        "labels": str(labels),
+        **({"layer": layer} if layer else {}),
+    }
+    given = {"output": "results", "scenes": {name: scene}, "training": entry}
+    first, remarks, names = _validated(given), list[str](), dict[Any, str]()
+    if is_table(first.training[0].labels):
+        entry["field"], names, others, unused = guess_field(first.training[0], field)
+        if others and not field:
+            remarks.append(
+                f"The class could also be in {listing(others)}. If so, run init with --field."
+            )
+        if unused:
+            entry["ignore"] = unused
+            remarks.append(f"Taken to mean 'not labelled': {listing(unused)}.")
+
+    excluded: list[str] = []
+    while True:  # Each round takes out what stopped the last.
+        job = Plan(_validated(given | {"features": {"exclude": excluded}})).sample()
+        try:
+            classes = draw(job, threads, progress).legend.classes
+            break
+        except ZeroOrNodata:
+            entry["ignore"] = [0]
+            remarks.append(
+                "0 was taken as not labelled. If it is a class, move it from `ignore` to `classes`."
+            )
+        except LostClasses as lost:
+            if lost.empty_bands:
+                excluded += lost.empty_bands
+                remarks.append(
+                    f"{listing(lost.empty_bands)} is excluded: it has no data under some class."
+                )
+            else:
+                entry["ignore"] = [
+                    *entry.get("ignore", []),
+                    *(k for c in lost.classes for k in c.aliases or [c.code]),
+                ]
+                remarks.append(
+                    "Ignored, for having no usable pixel: "
+                    f"{listing(names.get(c.code, c.name) for c in lost.classes)}."
+                )
+
+    bands = open_spec(first.scenes[name]).bands
+    usual = [bands.names[at] for at in bands.usual]
+    about = [f"Its bands: {listing(usual)}"]
+    about += [f"Used only if `features.bands` names them: {listing(bands.optional)}"] * bool(
+        bands.optional
+    )
+    if 1 < len(images) < len(bands.names):
+        about.append("A stack uses every date. If some are cloudy, list them in a `composite`.")
+    lines = [
+        f"# yaml-language-server: $schema={editor.PATH.as_uri()}",
+        "# Paths are relative to this file. Next: svmap check FILE, and then svmap run FILE.",
+        *[f"# {TAKEN}"] * Path("results", layout.MODEL).exists(),
+        "output: results",
+        "",
+        "scenes:",
+        f"  {_yaml(name)}: {_yaml(scene)}",
+        *(f"  # {line}" for line in about),
+        '  # more: {glob: "later/*.tif"}',
+        "",
+        "training:",
+        f"  - {_yaml(entry)}",
+        *(f"  # {remark}" for remark in remarks),
+        "",
+        "# Set whole regions aside as a test, or list separate labels under `test`:",
+        "# validation: {holdout: 0.3}",
+        "",
+        *(["features: " + _yaml({"exclude": excluded}), ""] if excluded else []),
+        "classes:",
+        *_class_lines(classes, names),
+    ]
+    return "\n".join(" ".join(line.splitlines()) for line in lines)
+
+
+def _validated(given: dict[str, Any]) -> Config:
+    return Config.model_validate(given, context={"folder": str(Path.cwd())})
+
+
+def _scene(images: Sequence[Path]) -> tuple[str, Any]:
+    if len(images) == 1:
+        return scene_name(images[0].resolve() if not images[0].name else images[0]), str(images[0])
+    stems = [scene_name(image) for image in images]
+    letters = os.path.commonprefix(stems)  # noqa: RUF071  (these are names, not paths)
+    shared = re.sub(r"[^\W_]*$", "", letters)  # up to a whole word
+    keys = [stem.removeprefix(shared) or stem for stem in stems]
+    letter = "b" if len(open_spec(SceneSpec(path=str(images[0]))).bands.names) == 1 else "date"
+    keys = [f"{letter}{key}" if key.isdigit() else key for key in keys]
+    if len({key.casefold() for key in keys}) < len(keys):
+        keys = [f"{letter}{k + 1}" for k in range(len(keys))]
+    stack = dict(zip(keys, map(str, images), strict=True))
+    return shared.strip("_-. ") or "scene", {"stack": stack}
+
+
+def _class_lines(classes: Sequence[Class], names: dict[Any, str]) -> Iterator[str]:
+    titles = [names.get(entry.code, entry.name) for entry in classes]
+    keys = [key_of(title) for title in titles]
+    colors = with_default_colors(titles, [entry.color for entry in classes])
+    for at, (entry, title) in enumerate(zip(classes, titles, strict=True)):
+        title = title if keys.count(keys[at]) == 1 else f"{title} {entry.code}"
+        yield f"  {entry.code}: {_yaml({'name': title, 'color': colors[at]})}"
+
+
+def _yaml(value: Any) -> str:
+    """Flow style, with quotes wherever YAML could read text as anything else."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_yaml, value)) + "]"
+    plain = re.fullmatch(r"[\w./][\w./ -]*(?<! )", str(value)) and str(value).lower() != "null"
+    return str(value) if plain else json.dumps(value, ensure_ascii=False)

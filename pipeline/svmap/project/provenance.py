@@ -1,0 +1,50 @@
+"""The settings and files behind a run, for a report that may be sent on: no absolute paths."""
+
+import os
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from svmap.files import stamp
+from svmap.project.schema import Config
+from svmap.settings import file_behind
+
+
+def as_yaml(config: Config) -> str:
+    """The keys that differ from their defaults, and can change a result."""
+
+    def shortened(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {key: shortened(value) for key, value in node.items()}
+        if isinstance(node, list | tuple):
+            return [shortened(item) for item in node]
+        if isinstance(node, str) and (file := file_behind(node)).startswith("/"):
+            return node.replace(file, _relative(file, config))
+        return node
+
+    given = config.model_dump(by_alias=True, exclude_defaults=True, exclude={"output", "compute"})
+    options: dict[str, Any] = {
+        "sort_keys": False,
+        "allow_unicode": True,
+        "default_flow_style": None,
+    }
+    return yaml.safe_dump(shortened(given), **options)
+
+
+def inputs(config: Config, files: Iterable[str]) -> list[tuple[str, int, str]]:
+    """Each file's path, size and time of last change."""
+    return [
+        (_relative(file, config), size, f"{datetime.fromtimestamp(ns / 1e9, UTC):%Y-%m-%d %H:%M}")
+        for file in files
+        if (state := stamp(Path(file)))
+        for size, ns, _ in [state]
+    ]
+
+
+def _relative(path: str, config: Config) -> str:
+    """A file far from the project keeps only its last folder."""
+    relative = os.path.relpath(path, config.folder)
+    return str(Path("…", *Path(path).parts[-2:])) if relative.startswith("../..") else relative

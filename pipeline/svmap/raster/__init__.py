@@ -1,0 +1,1 @@
+"""Grids, and sources of pixels that are read window by window."""

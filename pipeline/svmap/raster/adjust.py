@@ -1,0 +1,97 @@
+"""What the config may do to a scene of any form: rename, mask, resample and clip."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from rasterio.windows import Window
+
+from svmap.catalog.spec import MaskSpec
+from svmap.errors import InputError
+from svmap.raster.bands import Bands
+from svmap.raster.gdal import equals
+from svmap.raster.grid import Grid
+from svmap.raster.source import Pixels, Scene, View, nothing
+from svmap.raster.stack import require_alignable
+from svmap.raster.warp import Regridded, on_grid
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    scene: Scene
+    bands: Bands
+    notes: Sequence[str]
+    mask: Callable[[], View] | None = None  # opened only when the scene is used
+    resolution: float | None = None
+    clip: str | None = None
+
+    def view(self, bands: Sequence[int]) -> View:
+        view = self.scene.view(bands)
+        if self.mask:
+            mask = self.mask()
+            require_alignable(mask.grid, view.grid, "The mask")
+            placed = on_grid(mask, view.grid)
+            if isinstance(placed, Regridded) and not placed.footprint:
+                raise InputError(
+                    f"The mask covers {mask.grid.extent()}, which misses the scene's "
+                    f"{view.grid.extent()}. Check `mask.path`."
+                )
+            view = Masked(view, placed)
+        if self.resolution:
+            view = on_grid(view, view.grid.at_resolution(self.resolution))
+        if self.clip:
+            from svmap.raster.shapes import outline  # Vector libraries take long to load.
+
+            inside = outline(self.clip, view.grid)
+            view = Masked(on_grid(view, inside.grid), inside)
+        return view
+
+
+@dataclass(frozen=True)
+class _Wrapping:
+    source: View
+
+    @property
+    def grid(self) -> Grid:
+        return self.source.grid
+
+    @property
+    def block(self) -> tuple[int, int]:
+        return self.source.block
+
+    @property
+    def parts(self) -> tuple[View]:
+        return (self.source,)
+
+
+@dataclass(frozen=True)
+class Masked(_Wrapping):
+    mask: View  # on the same grid
+
+    @property
+    def count(self) -> int:
+        return self.source.count
+
+    def read(self, window: Window) -> Pixels:
+        clear = self.mask.read(window).valid
+        if not clear.any():
+            return nothing(self.count, window)
+        values, valid, filled = self.source.read(window)
+        return Pixels(values, valid & clear, filled)
+
+
+@dataclass(frozen=True)
+class Flags(_Wrapping):
+    """A band of stored quality values, as a mask."""
+
+    rule: MaskSpec
+    count: int = 0
+
+    def read(self, window: Window) -> Pixels:
+        values, valid, _ = self.source.read(window)
+        for value in self.rule.invalid:
+            valid &= ~equals(values[0], value)
+        if self.rule.bits:
+            flags = np.where(valid, values[0], 0).astype(np.int64)
+            valid &= flags & sum(1 << bit for bit in set(self.rule.bits)) == 0
+        return Pixels(values[:0], valid)

@@ -1,0 +1,52 @@
+"""Keeping decoded blocks for the neighbouring tiles.
+
+A tile with a halo, or on another grid, cuts through up to nine blocks of a compressed file. Without
+this, each would be decoded that often, and for JPEG 2000 decoding is most of the work.
+"""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache, cached
+from rasterio.windows import Window, intersection
+
+from svmap.raster.gdal import opened
+from svmap.raster.grid import slices, span, tiles
+
+_CAPACITY = 512 << 20  # three rows of blocks across a Sentinel-2 product
+_SMALLEST, _LARGEST = 128 * 128, _CAPACITY // 4  # in pixels, and in bytes
+
+
+class Blocks(NamedTuple):
+    """A file that is worth caching."""
+
+    path: str
+    token: bytes  # new each time that a scene is opened, so that a changed file is read again
+    shape: tuple[int, int]
+    block: tuple[int, int]
+
+    def suits(self, window: Window, bytes_per_pixel: int) -> bool:
+        pixels = self.block[0] * self.block[1]
+        ranges = zip(window.toranges(), self.block, self.shape, strict=True)
+        cuts = any(
+            start % step or (stop % step and stop < end) for (start, stop), step, end in ranges
+        )
+        return cuts and pixels >= _SMALLEST and pixels * bytes_per_pixel <= _LARGEST
+
+    def read(self, indexes: tuple[int, ...], dtype: str, window: Window) -> np.ndarray:
+        values = np.empty((len(indexes), window.height, window.width), dtype)
+        (rows, columns), whole = self.block, Window(0, 0, *self.shape[::-1])
+        for part in tiles(window, rows, columns):
+            top, left = part.row_off // rows * rows, part.col_off // columns * columns
+            block = intersection(span(top, top + rows, left, left + columns), whole)
+            values[:, *slices(part, window)] = _decode(self, indexes, block)[
+                :, *slices(part, block)
+            ]
+        return values
+
+
+@cached(LRUCache(_CAPACITY, getsizeof=lambda array: array.nbytes), condition=threading.Condition())
+def _decode(file: Blocks, indexes: tuple[int, ...], block: Window) -> np.ndarray:
+    with opened(file.path) as dataset:
+        return dataset.read(indexes, window=block)

@@ -1,0 +1,200 @@
+"""A scene that is one raster file."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.windows import Window
+
+from svmap.catalog.spec import SceneSpec
+from svmap.errors import InputError
+from svmap.raster.bands import Bands
+from svmap.raster.blocks import Blocks
+from svmap.raster.gdal import equals, opened
+from svmap.raster.grid import Grid
+from svmap.raster.source import Pixels, View, walk
+from svmap.settings import MAX_FEATURES
+
+_NO_MEASUREMENT = np.float32(1e30)  # Fill values lie beyond it, as do NaN and infinity.
+
+
+@dataclass(frozen=True)
+class StoredBand:
+    """One band as it is stored."""
+
+    index: int  # from 1, as GDAL counts
+    dtype: str
+    nodata: float | None
+    scale: float
+    offset: float
+
+
+@dataclass(frozen=True)
+class Raster:
+    """Both the scene and, with fewer layers, its views."""
+
+    path: str
+    grid: Grid
+    block: tuple[int, int]
+    bands: Bands
+    layers: tuple[StoredBand, ...]
+    alpha: int | None  # a band that is 0 where there is no data
+    has_mask: bool
+    valid_range: tuple[float, float] | None
+    is_unmarked: bool  # nothing marks missing data, so the usual fill values are taken to
+    cache: Blocks | None
+    notes: tuple[str, ...] = ()
+    parts: tuple[View, ...] = ()
+
+    @classmethod
+    def of(cls, dataset: Any, path: str, spec: SceneSpec) -> Self:
+        if dataset.count > MAX_FEATURES:
+            raise InputError(
+                f"{path} has {dataset.count:,} bands, and the limit is {MAX_FEATURES:,}. "
+                "Make a VRT of the bands that you need."
+            )
+        alpha = _true_alpha(dataset)
+        indexes = [index for index in dataset.indexes if index != alpha]
+        if not indexes or any("complex" in dtype for dtype in dataset.dtypes):
+            raise InputError(f"{path} has no bands of real numbers to classify.")
+        if dataset.driver == "ENVI":
+            _require_whole(dataset, path)
+        layers, descriptions = _layers(dataset, indexes, spec), dataset.descriptions
+        has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        marked = alpha or has_mask or any(layer.nodata is not None for layer in layers)
+        block, plain = (
+            dataset.block_shapes[0],
+            dataset.driver == "GTiff" and not dataset.compression,
+        )
+        return cls(
+            path=path,
+            grid=Grid.of(dataset),
+            block=block,
+            bands=Bands.described([descriptions[index - 1] for index in indexes]),
+            layers=layers,
+            alpha=alpha,
+            has_mask=has_mask,
+            valid_range=spec.valid_range,
+            is_unmarked=spec.nodata is None and not marked,
+            cache=None if plain else Blocks(path, os.urandom(16), dataset.shape, block),
+        )
+
+    @property
+    def count(self) -> int:
+        return len(self.layers)
+
+    def view(self, bands: Sequence[int]) -> Self:
+        return replace(self, layers=tuple(self.layers[band] for band in bands))
+
+    def read(self, window: Window) -> Pixels:
+        valid = np.ones((window.height, window.width), np.bool_)
+        if self.alpha or self.has_mask:
+            with opened(self.path) as dataset:
+                read = dataset.read if self.alpha else dataset.read_masks
+                valid = read(self.alpha or 1, window=window) > 0
+        stored: Any
+        if len({layer.dtype for layer in self.layers}) == 1:
+            stored = self._stored(self.layers, window)
+        else:
+            stored = [self._stored([layer], window)[0] for layer in self.layers]
+
+        for band, layer in zip(stored, self.layers, strict=True):
+            if layer.nodata is not None:
+                valid &= ~equals(band, layer.nodata)
+            if band.dtype.kind == "f":
+                valid &= np.abs(band) < _NO_MEASUREMENT
+            if self.valid_range:
+                valid &= (band >= self.valid_range[0]) & (band <= self.valid_range[1])
+        values, filled = np.asarray(stored), False
+        if self.is_unmarked:
+            fill = valid & _usual_fill(values)
+            valid, filled = valid & ~fill, bool(fill.any())
+        return Pixels(self._in_units(values), valid, filled)
+
+    def _stored(self, layers: Sequence[StoredBand], window: Window) -> np.ndarray:
+        indexes, dtype = tuple(layer.index for layer in layers), layers[0].dtype
+        if self.cache and self.cache.suits(window, len(layers) * np.dtype(dtype).itemsize):
+            return self.cache.read(indexes, dtype, window)
+        with opened(self.path) as dataset:
+            return dataset.read(indexes, window=window)
+
+    @np.errstate(over="ignore", invalid="ignore")  # Only values that mean no data overflow.
+    def _in_units(self, stored: np.ndarray) -> np.ndarray:
+        if all(layer.scale == 1 and layer.offset == 0 for layer in self.layers):
+            return stored
+        values = stored.astype(np.float64)
+        for band, layer in zip(values, self.layers, strict=True):
+            band *= layer.scale
+            band += layer.offset
+        return values
+
+
+def blank_of(view: View) -> float | None:
+    """What a stored 0 reads as, for a lone unmarked band. It is fill if other bands are 0 too."""
+    files = [leaf for leaf in walk(view) if isinstance(leaf, Raster)]
+    blanks = {file.layers[0].offset if file.is_unmarked else None for file in files}
+    return blanks.pop() if view.count == len(blanks) == 1 else None
+
+
+def _usual_fill(stored: np.ndarray) -> np.ndarray:
+    fill = np.zeros(stored.shape[1:], np.bool_)
+    for value in (0, 65_535) if len(stored) > 1 else ():
+        if (stored[0] == value).any():
+            fill |= (stored == value).all(axis=0)
+    if stored.dtype.kind != "u" and (stored <= -9999).any():
+        fill |= ((stored == -9999) | (stored == -32_768)).any(axis=0)
+    return fill
+
+
+def _layers(dataset: Any, indexes: Sequence[int], spec: SceneSpec) -> tuple[StoredBand, ...]:
+    dtypes, tags, scales, offsets = (
+        dataset.dtypes,
+        dataset.nodatavals,
+        dataset.scales,
+        dataset.offsets,
+    )
+    nodata = None if spec.nodata == "none" else spec.nodata
+    return tuple(
+        StoredBand(
+            index=index,
+            dtype=dtypes[index - 1],
+            nodata=tags[index - 1] if spec.nodata is None else nodata,
+            scale=scales[index - 1] if spec.scale is None else spec.scale,
+            offset=offsets[index - 1] if spec.offset is None else spec.offset,
+        )
+        for index in indexes
+    )
+
+
+def _require_whole(dataset: Any, path: str) -> None:
+    """GDAL reads the missing end of an ENVI file as zeros."""
+    header = dataset.tags(ns="ENVI")
+    values = dataset.count * dataset.height * dataset.width
+    needed = int(header.get("header_offset", 0)) + values * np.dtype(dataset.dtypes[0]).itemsize
+    if (
+        Path(path).is_file()
+        and header.get("file_compression", "0") == "0"
+        and (size := Path(path).stat().st_size) < needed
+    ):
+        raise InputError(
+            f"{path} has {size:,} bytes, and its header promises {needed:,}. Copy it again."
+        )
+
+
+def _true_alpha(dataset: Any) -> int | None:
+    """The band that is transparency. GDAL tags the fourth 8-bit band so, even when it is nir."""
+    if ColorInterp.alpha not in dataset.colorinterp:
+        return None
+    index = dataset.colorinterp.index(ColorInterp.alpha) + 1
+    # Whole rows, spread over the image: a decimated read would decode every block.
+    rows = np.unique(np.linspace(0, dataset.height - 1, 9).astype(int))
+    lines = [dataset.read(index, window=Window(0, row, dataset.width, 1)) for row in rows]
+    seen = np.concatenate(lines, axis=None)
+    if not seen.any():
+        seen = dataset.read(index, out_shape=np.minimum(dataset.shape, 1024).tolist())
+    seen = seen[seen != 0]
+    return index if np.isin(seen, (255, 65535)).sum() >= 0.9 * len(seen) else None

@@ -1,0 +1,56 @@
+"""Telling when a raster or vector data set has changed, through any of its files."""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from svmap.errors import InputError
+from svmap.files import stamp
+from svmap.raster.gdal import opened
+from svmap.raster.grid import Grid
+
+_IN_PARTS = (".shp", ".csv", ".tab", ".mif", ".gpkg")
+_PARTS = (".dbf", ".shx", ".prj", ".cpg", ".csvt", ".dat", ".map", ".mid", ".gpkg-wal")
+# A GIS writes these beside any file that it shows, so only what they say of the pixels counts.
+_CACHES = (".aux.xml", ".ovr")
+
+
+def fingerprint(path: str) -> list[Any]:
+    """An entry for each file, which starts with its name and its `stamp`."""
+    found: dict[str, Any] = {}
+    pending = [path]
+    while pending:
+        name = pending.pop()
+        if name in found or name.lower().endswith(_CACHES):
+            continue
+        found[name] = [stamp(Path(name))]
+        if Path(name).is_dir():  # A Zarr store or a geodatabase.
+            found |= {
+                str(p): [stamp(p)] for p in Path(name).rglob("*") if not p.name.endswith(_CACHES)
+            }
+        pending += _behind(name)
+        # A file that is no raster has nothing more, and a damaged one is reported by its reader.
+        with contextlib.suppress(InputError), opened(name) as data:
+            facts = Grid.of(data), data.nodatavals, data.descriptions, data.scales, data.offsets
+            found[name].append(hashlib.sha256(repr((facts, data.colorinterp)).encode()).hexdigest())
+            pending += data.files
+    return [[name, *found[name]] for name in sorted(found)]
+
+
+def _behind(name: str) -> Iterator[str]:
+    """The files that GDAL's own list leaves out."""
+    file = Path(name)
+    if archived := re.match(r"/vsi(?:zip|tar|gzip)/(.*)", name):
+        inner = Path(archived[1].replace("{", "").replace("}", ""))
+        yield from (str(path) for path in (inner, *inner.parents) if path.is_file())
+    elif file.suffix.lower() in _IN_PARTS:
+        parts = (file.with_suffix(case(end)) for end in _PARTS for case in (str.lower, str.upper))
+        yield from (str(part) for part in parts if part.exists())
+    elif file.suffix.lower() == ".vrt":
+        with contextlib.suppress(OSError, ElementTree.ParseError):
+            sources = ElementTree.parse(file).iterfind(".//SrcDataSource")
+            yield from (str(file.parent / (source.text or "").strip()) for source in sources)

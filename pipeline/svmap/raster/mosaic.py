@@ -1,0 +1,129 @@
+"""Scenes of the same bands, joined: by the first valid pixel, or by the median."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from rasterio.windows import Window, intersect, intersection
+
+from svmap.errors import InputError
+from svmap.raster.align import Alignment
+from svmap.raster.bands import Bands
+from svmap.raster.file import blank_of
+from svmap.raster.grid import Grid, around, slices, span, tiles
+from svmap.raster.source import Pixels, Scene, View, nothing
+from svmap.raster.stack import require_alignable
+from svmap.raster.warp import Regridded, on_grid
+
+_MOST_LAYERED_VALUES = 1 << 25
+_Read = Callable[[View, Window], Pixels]
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    entries: Sequence[tuple[str, Scene]]  # each with a title for messages
+    median: bool
+    resolution: float | None = None
+
+    @property
+    def bands(self) -> Bands:
+        return self.entries[0][1].bands
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for _, entry in self.entries for note in entry.notes]
+
+    def view(self, bands: Sequence[int]) -> View:
+        """On the first entry's lattice, as far as any entry reaches."""
+        names = [self.bands.names[band] for band in bands]
+        views = [
+            entry.view(self.bands.match(names, entry.bands, title)) for title, entry in self.entries
+        ]
+        lattice = views[0].grid.at_resolution(self.resolution) if self.resolution else views[0].grid
+        for (title, _), view in zip(self.entries, views, strict=True):
+            require_alignable(view.grid, views[0].grid, title)
+        reaches = np.array([Alignment(view.grid, lattice).reach for view in views])
+        if not np.isfinite(reaches).all():
+            raise InputError(
+                f"Some entries lie outside the CRS of {self.entries[0][0]}. Map them apart."
+            )
+        (top, _, left, _), (_, bottom, _, right) = reaches.min(axis=0), reaches.max(axis=0)
+        grid = lattice.cropped(span(top, bottom, left, right))
+        titles = tuple(title for title, _ in self.entries)
+        return Joined(grid, tuple(on_grid(view, grid) for view in views), titles, self.median)
+
+
+@dataclass(frozen=True)
+class Joined:
+    grid: Grid
+    parts: tuple[View, ...]
+    titles: tuple[str, ...]
+    median: bool
+
+    @property
+    def count(self) -> int:
+        return self.parts[0].count
+
+    @property
+    def block(self) -> tuple[int, int]:
+        return self.parts[0].block
+
+    @cached_property
+    def _footprints(self) -> list[Window | None]:
+        return [p.footprint if isinstance(p, Regridded) else self.grid.window for p in self.parts]
+
+    def read(self, window: Window) -> Pixels:
+        join, blank = self._median if self.median else self._first, blank_of(self)
+        if blank is None:
+            return join(window, lambda part, window: part.read(window))
+        # In a lone band, 0 may be fill or data. It counts only where no entry has anything else.
+        zero = np.zeros((window.height, window.width), np.bool_)
+
+        def without_zeros(part: View, inner: Window) -> Pixels:
+            values, valid, filled = part.read(inner)
+            zero[slices(inner, window)] |= valid & (values[0] == blank)
+            return Pixels(values, valid & (values[0] != blank), filled)
+
+        values, valid, filled = join(window, without_zeros)
+        return Pixels(np.where(valid, values, blank), valid | zero, filled)
+
+    def _overlaps(self, window: Window) -> Iterator[tuple[View, Window]]:
+        for part, footprint in zip(self.parts, self._footprints, strict=True):
+            if footprint and intersect(window, footprint):
+                yield part, intersection(window, footprint)
+
+    def _first(self, window: Window, read: _Read) -> Pixels:
+        values, valid, filled = nothing(self.count, window)
+        for part, overlap in self._overlaps(window):
+            if (lacking := ~valid[slices(overlap, window)]).any():
+                needed = around(lacking, overlap)
+                pixels, inner = read(part, needed), slices(needed, window)
+                values = values.astype(np.result_type(values, pixels.values), copy=False)
+                np.copyto(values[:, *inner], pixels.values, where=pixels.valid & ~valid[inner])
+                valid[inner] |= pixels.valid
+                filled |= pixels.filled
+        return Pixels(values, valid, filled)
+
+    def _median(self, window: Window, read: _Read) -> Pixels:
+        values = np.zeros((self.count, window.height, window.width))
+        valid, filled = np.zeros(values.shape[1:], np.bool_), False
+        depth = max(1, len(list(self._overlaps(window))))
+        rows = max(1, _MOST_LAYERED_VALUES // (depth * self.count * window.width))
+        for strip in tiles(window, rows, self.grid.width):
+            # Infinity sorts last, so each pixel's valid values come first.
+            layers = np.full((self.count, strip.height, strip.width, depth), np.inf)
+            counts = np.zeros((strip.height, strip.width), np.intp)
+            for layer, (part, overlap) in enumerate(self._overlaps(strip)):
+                pixels, inner = read(part, overlap), slices(overlap, strip)
+                np.copyto(layers[:, *inner, layer], pixels.values, where=pixels.valid)
+                counts[inner] += pixels.valid
+                filled |= pixels.filled
+            layers.sort(axis=-1)
+            low, high = (
+                np.take_along_axis(layers, middle[None, :, :, None], axis=-1)[..., 0]
+                for middle in (np.maximum(counts - 1, 0) // 2, counts // 2)
+            )
+            inner = slices(strip, window)
+            values[:, *inner], valid[inner] = low / 2 + high / 2, counts > 0
+        return Pixels(values, valid, filled)

@@ -1,0 +1,106 @@
+"""Vector shapes in a grid's pixel coordinates, and a polygon file as a mask."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+from affine import Affine
+from pyogrio.errors import DataSourceError
+from rasterio.features import rasterize
+from rasterio.windows import Window
+
+from svmap.errors import InputError, listing
+from svmap.raster.grid import Grid, describe_extent, span
+from svmap.raster.source import Pixels
+
+
+def spatial_layers(path: str) -> list[str]:
+    """Empty for a file that is not vector data."""
+    if path.lower().endswith(".shp") and Path(path).is_file():
+        # GDAL reads the shapes that are cut off as empty ones. The header has the true length.
+        with Path(path).open("rb") as file:
+            if 2 * int.from_bytes(file.read(28)[24:]) > Path(path).stat().st_size:
+                raise InputError(f"{path} is cut short. Copy or save it again.")
+    try:
+        return [name for name, geometry in pyogrio.list_layers(path) if geometry]
+    except DataSourceError:
+        return []
+
+
+def single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Single valid shapes, and the geometry that each came from."""
+    geometries, broken = geometries.copy(), ~shapely.is_valid(geometries)
+    geometries[broken] = shapely.make_valid(geometries[broken], method="structure")
+    owners = np.arange(len(geometries))
+    while (shapely.get_type_id(geometries) >= shapely.GeometryType.MULTIPOINT).any():
+        geometries, index = shapely.get_parts(geometries, return_index=True)
+        owners = owners[index]
+    kept = ~(shapely.is_empty(geometries) | shapely.is_missing(geometries))
+    return geometries[kept], owners[kept]
+
+
+def place(shapes: np.ndarray, crs: str | None, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The shapes that touch the grid, in its pixel coordinates, and which ones those are."""
+    placed = shapely.transform(
+        shapes, lambda xy: np.column_stack(grid.to_pixels(xy[:, 0], xy[:, 1], crs))
+    )
+    touch = np.isfinite(shapely.bounds(placed)).all(axis=1)
+    touch[touch] = shapely.intersects(placed[touch], shapely.box(0, 0, grid.width, grid.height))
+    return placed[touch], touch
+
+
+def extent_of(shapes: np.ndarray, crs: str | None) -> str:
+    return describe_extent(shapely.total_bounds(shapes), crs) if len(shapes) else "nothing"
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A view that is valid where a pixel's centre is inside some polygon."""
+
+    grid: Grid
+    polygons: np.ndarray
+    origin: tuple[int, int]  # the grid's first column and row, in the polygons' coordinates
+    block: tuple[int, int] = (1, 1)
+    count: int = 0
+    parts: tuple[Any, ...] = ()
+
+    def read(self, window: Window) -> Pixels:
+        size = window.height, window.width
+        left, top = window.col_off + self.origin[0], window.row_off + self.origin[1]
+        # Only what is near is handed over, since a border may have a million vertices.
+        near = shapely.clip_by_rect(
+            self.polygons, left - 2, top - 2, left + size[1] + 2, top + size[0] + 2
+        )
+        near = self.polygons[~shapely.is_empty(near)]
+        inside = (
+            rasterize(near, size, transform=Affine.translation(left, top), dtype="uint8")
+            if len(near)
+            else np.zeros(size)
+        )
+        return Pixels(np.empty((0, *size), np.uint8), inside > 0)
+
+
+def outline(path: str, grid: Grid) -> Outline:
+    """The polygons of a file, on the part of `grid` that they reach."""
+    layers = spatial_layers(path)
+    if len(layers) != 1:
+        found = f"has the layers {listing(layers)}" if layers else "is not a vector file"
+        raise InputError(f"`clip` takes a file with one layer of polygons, and {path} {found}.")
+    meta, _, geometries, _ = pyogrio.raw.read(path, layer=layers[0], columns=[], force_2d=True)
+    parts, _ = single_parts(shapely.from_wkb(geometries, on_invalid="fix"))
+    parts = parts[shapely.area(parts) > 0]
+    polygons, _ = place(parts, meta["crs"], grid)
+    left, top, right, bottom = shapely.total_bounds(polygons) if len(polygons) else (0, 0, 0, 0)
+    # Out to the pixels whose centres may be inside.
+    rows = np.clip(np.floor([top + 0.499, bottom + 0.501]), 0, grid.height)
+    columns = np.clip(np.floor([left + 0.499, right + 0.501]), 0, grid.width)
+    window = span(rows[0], rows[1], columns[0], columns[1])
+    if not (window.width and window.height):
+        raise InputError(
+            f"The polygons of {path} cover {extent_of(parts, meta['crs'])}, which misses the "
+            f"scene's {grid.extent()}. Check `clip`."
+        )
+    return Outline(grid.cropped(window), polygons, (window.col_off, window.row_off))

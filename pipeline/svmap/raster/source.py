@@ -1,0 +1,139 @@
+"""What every kind of scene offers, and how to walk over one."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from rasterio.windows import Window
+
+from svmap.raster.bands import Bands
+from svmap.raster.grid import Grid, grown, slices, tiles
+
+_TILE_PIXELS = 1 << 19
+_TILE_VALUES = 1 << 24
+
+
+class Pixels(NamedTuple):
+    values: np.ndarray  # (band, row, column), in any real type; meaningless where not valid
+    valid: np.ndarray  # (row, column)
+    filled: bool = False  # whether some pixels were taken as no data for holding a usual fill value
+
+
+class View(Protocol):
+    """Some bands of a scene, on one grid. A recipe: it holds no open file, and it pickles."""
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def block(self) -> tuple[int, int]:
+        """The rows and columns that are decoded together."""
+
+    @property
+    def count(self) -> int:
+        """Of bands. A mask is a view with none."""
+
+    @property
+    def parts(self) -> Sequence["View"]:
+        """The views that it is made of."""
+
+    def read(self, window: Window) -> Pixels:
+        """The caller may change the arrays."""
+
+
+class Scene(Protocol):
+    @property
+    def bands(self) -> Bands: ...
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What had to be assumed."""
+
+    def view(self, bands: Sequence[int]) -> View:
+        """Those bands, counted from 0. The others are never read, and cannot cause an error."""
+
+
+class Patch(NamedTuple):
+    """A window's pixels, with `halo` more on every side. Beyond the scene, those are not valid."""
+
+    padded: Pixels
+    halo: int
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.padded.values[:, *self._core]
+
+    @property
+    def valid(self) -> np.ndarray:
+        return self.padded.valid[self._core]
+
+    @property
+    def _core(self) -> tuple[slice, slice]:
+        return (slice(self.halo, -self.halo or None),) * 2
+
+
+@dataclass(frozen=True)
+class SceneReader:
+    """A view as a feature recipe needs it, with the scene's name for messages."""
+
+    name: str
+    view: View
+    halo: int = 0
+
+    @property
+    def grid(self) -> Grid:
+        return self.view.grid
+
+    def tiles(self, side: int | None = None, extra_bands: int = 0) -> list[Window]:
+        """Square tiles of that side, or by default `block_tiles`."""
+        if side:
+            return list(tiles(self.grid.window, side, side))
+        return block_tiles(self.grid, self.view.block, self.view.count + extra_bands)
+
+    def read(self, window: Window) -> Patch:
+        outer = grown(window, self.halo, self.grid)
+        values, valid, filled = self.view.read(outer)
+        rows, columns = slices(window, outer)
+        lacking = [
+            (self.halo - inner.start, self.halo - (size - inner.stop))
+            for inner, size in zip((rows, columns), valid.shape, strict=True)
+        ]
+        if np.any(lacking):
+            values, valid = np.pad(values, [(0, 0), *lacking]), np.pad(valid, lacking)
+        return Patch(Pixels(values, valid, filled), self.halo)
+
+
+def block_tiles(
+    grid: Grid, block: tuple[int, int], bands: int, pixels: int = _TILE_PIXELS
+) -> list[Window]:
+    """Tiles of about that many pixels, in whole blocks so that none is decoded twice.
+
+    Tiles are smaller when there are many bands, for memory, and in a small scene, for the cores.
+    """
+    most = min(pixels, _TILE_VALUES // bands, max(1 << 16, grid.height * grid.width // 16))
+    rows, columns = min(block[0], grid.height), min(block[1], grid.width)
+    rows = max(1, min(rows, 4 * _TILE_VALUES // (columns * bands)))
+    columns = min(grid.width, columns * max(1, math.isqrt(most) // columns))
+    rows *= max(1, most // (rows * columns))
+    return list(tiles(grid.window, rows, columns))
+
+
+def walk(view: View) -> Iterator[View]:
+    yield view
+    for part in view.parts:
+        yield from walk(part)
+
+
+def nothing(count: int, window: Window) -> Pixels:
+    """No valid pixel, in the narrowest type."""
+    shape = window.height, window.width
+    return Pixels(np.zeros((count, *shape), np.uint8), np.zeros(shape, np.bool_))
+
+
+def fill_note(scene: str) -> str:
+    return (
+        f"In scene '{scene}', pixels that are 0 in every band, or hold another usual fill value, "
+        "were taken as no data. If they are real, set `nodata: none`."
+    )

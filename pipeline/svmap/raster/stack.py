@@ -1,0 +1,149 @@
+"""Scenes side by side: band files, dates or terrain."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from rasterio.windows import Window
+
+from svmap.errors import InputError
+from svmap.raster.align import Alignment
+from svmap.raster.bands import Bands
+from svmap.raster.file import blank_of
+from svmap.raster.grid import Grid
+from svmap.raster.source import Pixels, Scene, View
+from svmap.raster.warp import Regridded, on_grid
+
+_FEWEST_BLANKS = 3  # Height and slope are both 0 at sea.
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in for an entry that failed to open, which matters only if it is used."""
+
+    error: InputError
+    notes: tuple[str, ...] = ()
+
+    @property
+    def bands(self) -> Bands:
+        return Bands(("b1",), named=False, trouble=str(self.error))
+
+    def view(self, bands: Sequence[int]) -> View:
+        raise self.error
+
+
+@dataclass(frozen=True)
+class Stack:
+    entries: Mapping[str, Scene]
+    resolution: float | None = None
+
+    @cached_property
+    def bands(self) -> Bands:
+        names, optional = list[str](), list[str]()
+        for key, entry in self.entries.items():
+            own = entry.bands
+            renamed = {name: key if len(own.names) == 1 else f"{key}_{name}" for name in own.names}
+            names += renamed.values()
+            optional += [renamed[name] for name in own.optional]
+        if len({name.casefold() for name in names}) < len(names):
+            raise InputError(
+                f"The entries {', '.join(self.entries)} give two bands one name. Rename one."
+            )
+        trouble = next(filter(None, (entry.bands.trouble for entry in self.entries.values())), "")
+        several = tuple(key for key, entry in self.entries.items() if len(entry.bands.names) > 1)
+        return Bands(tuple(names), True, tuple(optional), trouble, several)
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for entry in self.entries.values() for note in entry.notes]
+
+    def view(self, bands: Sequence[int]) -> View:
+        """On the first entry's extent, at the finest resolution among these bands."""
+        views, rows, start = dict[str, View](), [], 0
+        for key, entry in self.entries.items():
+            stop = start + len(entry.bands.names)
+            if own := [at for at, band in enumerate(bands) if start <= band < stop]:
+                views[key] = entry.view([bands[at] - start for at in own])
+                rows.append(own)
+            start = stop
+        grid = self._frame(views)
+        for key, view in views.items():
+            require_alignable(view.grid, grid, f"The stack's entry '{key}'")
+        blanks = {
+            row: blank
+            for (row, *_), view in zip(rows, views.values(), strict=True)
+            if (blank := blank_of(view)) is not None
+        }
+        if len(blanks) < max(2, min(_FEWEST_BLANKS, len(bands))):
+            blanks = {}
+        wanted = grid.at_resolution(self.resolution) if self.resolution else None
+        if wanted and not blanks:  # Fill has to be found before it is averaged into its neighbours.
+            grid = wanted
+        else:
+            sizes = (Alignment(view.grid, grid).pixel_size for view in views.values())
+            if abs(math.prod(finest := min(sizes, key=math.prod)) - 1) > 0.02:
+                grid = grid.scaled(*finest)
+        parts = {key: on_grid(view, grid) for key, view in views.items()}
+        for key, part in parts.items():
+            if isinstance(part, Regridded) and not part.footprint:
+                raise InputError(
+                    f"The stack's entry '{key}' covers {part.source.grid.extent()}, which misses "
+                    f"the first entry's {grid.extent()}. To join neighbours, use `mosaic`."
+                )
+        return on_grid(Stacked(grid, tuple(parts.values()), rows, blanks), wanted or grid)
+
+    def _frame(self, views: Mapping[str, View]) -> Grid:
+        key, first = next(
+            item for item in self.entries.items() if not isinstance(item[1], Unreadable)
+        )
+        try:
+            return (views.get(key) or first.view(first.bands.usual[:1])).grid
+        except InputError:  # It is not in use.
+            return next(iter(views.values())).grid
+
+
+def require_alignable(grid: Grid, frame: Grid, what: str) -> None:
+    by_transform = all(each.is_placed and not each.gcps for each in (grid, frame))
+    if grid != frame and not (by_transform and bool(grid.crs) == bool(frame.crs)):
+        raise InputError(
+            f"{what} covers {grid.extent()}, and the scene {frame.extent()}. To be aligned, both "
+            "need a CRS and a geotransform. Georeference or warp it."
+        )
+
+
+@dataclass(frozen=True)
+class Stacked:
+    grid: Grid
+    parts: tuple[View, ...]
+    rows: Sequence[list[int]]  # where each part's bands go
+    blanks: Mapping[int, float]  # by band, what a stored 0 reads as in a file that marks no fill
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.rows))
+
+    @property
+    def block(self) -> tuple[int, int]:
+        return min(self.parts, key=lambda part: isinstance(part, Regridded)).block
+
+    def read(self, window: Window) -> Pixels:
+        values, valid, filled = None, np.ones((window.height, window.width), np.bool_), False
+        for part, rows in zip(self.parts, self.rows, strict=True):
+            pixels = part.read(window)
+            if values is None:
+                values = np.empty((self.count, *valid.shape), pixels.values.dtype)
+            values = values.astype(np.result_type(values, pixels.values), copy=False)
+            values[rows] = pixels.values
+            valid &= pixels.valid
+            filled |= pixels.filled
+        assert values is not None
+        if self.blanks:
+            # In most of them, since terrain has values beyond the edge of an image.
+            zeros = np.sum([values[row] == blank for row, blank in self.blanks.items()], axis=0)
+            fill = (
+                valid & (zeros > len(self.blanks) / 2) & (zeros >= min(_FEWEST_BLANKS, self.count))
+            )
+            valid, filled = valid & ~fill, filled or bool(fill.any())
+        return Pixels(values, valid, filled)

@@ -1,0 +1,1 @@
+"""Filters that change a pixel's class by its neighbours."""

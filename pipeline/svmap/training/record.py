@@ -1,0 +1,57 @@
+"""What a model remembers of how it was made, so that a report on it needs nothing else."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from svmap.analysis.estimates import AccuracyMetrics
+from svmap.record import Record
+from svmap.training.settings import ClassifierName, KernelName, Multiclass
+
+# An infinite C is written as "Infinity".
+Params = dict[str, int | Annotated[float, Field(allow_inf_nan=True)]]
+
+
+class Kind(Record):
+    """The defaults are those of format 1, which knew no other."""
+
+    classifier: ClassifierName = "svm"
+    kernel: KernelName | None = "rbf"
+    multiclass: Multiclass | None = "one-vs-one"
+    class_weight: Literal["balanced"] | tuple[float, ...] | None = None
+
+
+class CandidateScore(Record):
+    params: Params
+    score: float
+    converged: bool
+
+
+class Validation(AccuracyMetrics):
+    split: str
+    folds: int
+    pixel_split_accuracy: float | None
+    metric: str
+    score: float  # by that metric
+
+
+class Tuning(Record):
+    kind: Kind = Kind()
+    params: Params
+    grid: list[CandidateScore]
+    validation: Validation
+    notes: list[str]
+
+    def as_csv(self) -> str:
+        lines = [[*self.params, "score", "converged"]]
+        for candidate in self.grid:
+            numbers = [*(candidate.params[name] for name in self.params), candidate.score]
+            lines.append([*map(repr, numbers), str(candidate.converged).lower()])
+        return "".join(",".join(line) + "\n" for line in lines)
+
+
+class Training(Record):
+    pixels: list[int]  # of each class
+    regions: list[int]
+    tuning: Tuning
+    notes: list[str]
