@@ -6,7 +6,7 @@ from pathlib import Path
 DEFAULT_CONFIG = Path(workflow.basedir) / "configs" / "demo.yaml"
 
 
-include: str(files("svmap.workflow") / "Snakefile")
+include: str(files("svmap.workflow") / "standalone.smk")
 
 
 rule project:

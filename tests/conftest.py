@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.preprocessing import MinMaxScaler
 
-from project import DATA, ROOT, Project, snakemake
+from basecase import DATA, ROOT, BaseCase, snakemake
 
 settings.register_profile(
     "seeded",
@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path)
+    return BaseCase(tmp_path)
 
 
 @pytest.fixture(scope="session")

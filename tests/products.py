@@ -5,7 +5,7 @@ import json
 import numpy as np
 from affine import Affine
 
-from project import TRANSFORM, write_raster
+from basecase import TRANSFORM, write_raster
 
 S2_BANDS = [
     "B01",

@@ -1,28 +1,48 @@
 """Land-cover maps from satellite scenes and a few labelled pixels, with a fast exact SVM."""
 
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from svmap import errors
 
 if TYPE_CHECKING:
+    from svmap.api import assess, extract, train, write_map
     from svmap.catalog.arrays import open_scene
     from svmap.model.file import load_model
+    from svmap.model.model import Model
     from svmap.training.estimator import TunedSVC
 
-__version__ = "0.3.0"
-__all__ = ["TunedSVC", "errors", "load_model", "open_scene"]
+__version__ = "0.4.0"
+__all__ = [
+    "SNAKEFILE",
+    "Model",
+    "TunedSVC",
+    "assess",
+    "errors",
+    "extract",
+    "load_model",
+    "open_scene",
+    "train",
+    "write_map",
+]
 
-# Imported on first use: every stage is its own process, and scikit-learn alone takes a second.
-_HOMES = {
-    "TunedSVC": "svmap.training.estimator",
-    "load_model": "svmap.model.file",
-    "open_scene": "svmap.catalog.arrays",
+SNAKEFILE = str(Path(__file__).parent / "workflow" / "Snakefile")
+
+# These are imported on first use: every job is its own process, and scikit-learn takes a second.
+_HOMES = dict.fromkeys(("assess", "extract", "train", "write_map"), "api") | {
+    "Model": "model.model",
+    "TunedSVC": "training.estimator",
+    "load_model": "model.file",
+    "open_scene": "catalog.arrays",
 }
 
 
 def __getattr__(name: str) -> Any:
-    from importlib import import_module
-
     if name not in _HOMES:
         raise AttributeError(f"module 'svmap' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"svmap.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

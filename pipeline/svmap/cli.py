@@ -1,18 +1,20 @@
 """The `svmap` command: arguments in, messages out. Each command imports only what it needs."""
 
-import os
-import re
 import shlex
 import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import quote
 
 import typer
 
 from svmap import __version__
-from svmap.errors import InputError, exit_on_mistake, suggestion
+from svmap.errors import InputError, exit_on_mistake
+from svmap.files import sharing
+from svmap.output.paths import LAYERS
+from svmap.parallel import all_cores
+from svmap.progress import show_progress
+from svmap.spelling import as_options, mistakes_spelt
 from svmap.startup import collect_seldom
 
 app = typer.Typer(
@@ -55,25 +57,19 @@ def init(
     layer: LayerOption = None,
 ) -> None:
     """Print a short config that runs. Save it in this folder: svmap init ... > my.yaml"""
-    from svmap.progress import on_screen
-    from svmap.project.init import TAKEN, starting_config
+    from svmap.project.init import starting_config
 
-    with on_screen() as progress:
-        text = starting_config(image, labels, field, layer, _all_cores(), progress)
-    print(text)
-    if TAKEN in text:
-        print(f"Note: {TAKEN}", file=sys.stderr)
+    print(starting_config(image, labels, field, layer, all_cores(), show_progress))
 
 
 @app.command()
 def check(config: Annotated[Path, typer.Argument(help="The project's YAML file.")]) -> None:
     """Show what a run would use, and every problem that would stop it. Trains nothing."""
-    from svmap.progress import on_screen
     from svmap.project.check import Inspection
+    from svmap.project.project import Project
     from svmap.project.reader import load_config
 
-    with on_screen() as progress:
-        found = Inspection(load_config(config), _all_cores(), progress)
+    found = Inspection(Project.of(load_config(config), config), all_cores(), show_progress)
     print(*found.lines(), sep="\n", flush=True)
     if found.problems:
         raise InputError("\n".join(f"Problem: {problem}" for problem in found.problems))
@@ -88,32 +84,10 @@ def run(
     ] = None,
     cores: Cores = None,
 ) -> None:
-    """Sample, tune, train, classify, assess and report. Redoes only what has changed."""
-    import snakemake.cli
+    """Sample, tune, train, classify and report. Redoes only what has changed."""
+    from svmap.workflow.standalone import launch
 
-    from svmap.workflow.run import CONFIG_KEY, Run
-
-    args = list(args or [])
-    named = f"{CONFIG_KEY}={quote(os.fsencode(config.absolute()))}"
-    # Of two --config options Snakemake keeps only the last.
-    if given := [k for k, arg in enumerate(args) if arg in ("--config", "-C")]:
-        args.insert(given[-1] + 1, named)
-    else:
-        args += ["--config", named] if args else ["--quiet", "all", "--config", named]
-    # This machine's cores are no limit for a cluster's jobs, and a profile has its own say.
-    if cores or not any(arg.startswith(("-e", "--executor", "--profile")) for arg in args):
-        args = ["--cores", str(cores or _all_cores()), *args]
-    try:
-        snakemake.cli.main(
-            ["--snakefile", str(Path(__file__).parent / "workflow/Snakefile"), *args]
-        )
-    except SystemExit as stop:
-        if stop.code == 1 and "--quiet" in args and not Run.was_reached:
-            raise InputError(
-                "Snakemake could not start. It needs a cache folder that it can write: ~/.cache, "
-                "or one that XDG_CACHE_HOME names. To see more, add: -- --verbose"
-            ) from None
-        raise
+    launch(config, list(args or []), cores)
 
 
 @app.command()
@@ -136,35 +110,30 @@ def classify(
     ] = False,
 ) -> None:
     """Write OUTPUT/<scene>.tif for each scene, with a saved model."""
-    from svmap.files import sharing
-    from svmap.maps.mapping import MapJob, Outcome, jobs_for_files, make_maps
-    from svmap.maps.paths import LAYERS
-    from svmap.maps.settings import ComputeSettings
+    from svmap.maps.geotiff import set_aside
+    from svmap.maps.make import jobs_for_files, make_maps
+    from svmap.maps.settings import ComputeSettings, MapSettings
     from svmap.model.file import load_model
-    from svmap.progress import on_screen
+    from svmap.settings import parse_settings
 
-    if majority and majority % 2 == 0:
-        raise InputError(f"--majority {majority} should be odd, so that the window has a centre.")
-    wanted = tuple(dict.fromkeys(layers.lower().replace(",", " ").split()))
-    if unknown := [name for name in wanted if name not in LAYERS]:
-        raise InputError(f"--layers: there is no '{unknown[0]}'. {suggestion(unknown[0], LAYERS)}")
-    failures = []
-
-    def finished(job: MapJob, outcome: Outcome) -> None:
-        if isinstance(outcome, InputError):
-            failures.append(f"No map for '{job.name}': {outcome}")
-            return
-        for note in outcome.notes:
-            print(f"Note: {note}", file=sys.stderr)
-        print(*job.to.paths().values(), sep="\n")
-
-    jobs = jobs_for_files(scenes, output, allow_drift, majority, wanted)
-    loaded, compute = load_model(model), ComputeSettings(scheduler=scheduler)
-    with sharing(output, LAYERS), on_screen() as progress:
-        make_maps(loaded, jobs, compute, cores or _all_cores(), finished, progress)
+    spell, failures = partial(as_options, ("majority", "layers", "scheduler", "allow_drift")), []
+    with mistakes_spelt(spell), sharing(output, LAYERS):
+        wanted = {"majority": majority, "layers": layers.replace(",", " ").split()}
+        jobs = jobs_for_files(scenes, output, allow_drift, parse_settings(MapSettings, wanted))
+        compute = ComputeSettings(scheduler=scheduler)
+        for job, outcome in make_maps(
+            load_model(model), jobs, compute, cores or all_cores(), show_progress
+        ):
+            if isinstance(outcome, InputError):
+                set_aside(job.to, job.owner)
+                failures.append(spell(f"No map for '{job.name}': {outcome}"))
+                continue
+            for note in outcome.notes:
+                print(f"Note: {note}", file=sys.stderr)
+            print(*job.to.rasters().values(), sep="\n")
+    if any("`" in failure for failure in failures):  # It names a key of the config.
+        print("Keys such as `scale` go in a config with `model: {file: ...}`.", file=sys.stderr)
     if failures:
-        if any("`" in failure for failure in failures):  # It names a key of the config.
-            print("Keys such as `scale` go in a config with `model: {file: ...}`.", file=sys.stderr)
         raise InputError("\n".join(failures))
 
 
@@ -225,27 +194,28 @@ def assess(
     """The accuracy of any class map, and from a probability sample its areas, with intervals."""
     from svmap.analysis.assess import assess_map
     from svmap.analysis.classmap import ClassMap
-    from svmap.files import write_text
     from svmap.labels.spec import TestSpec
-    from svmap.progress import on_screen
-    from svmap.project.reader import from_options
+    from svmap.output.ownership import Owner, write_results
     from svmap.report import tables, text
+    from svmap.settings import parse_settings
 
-    keys = {"field": field, "layer": layer, "where": where, "ignore": ignore, "crs": crs}
-    labels = from_options(
-        TestSpec, scene=class_map.stem, labels=str(reference), design=design, **keys
-    )
-    options = partial(re.sub, rf"`({'|'.join(keys)})`", r"--\1")
-    try:
-        with on_screen() as progress:
-            found, notes = assess_map(ClassMap(class_map), labels, _all_cores(), progress)
-    except InputError as error:
-        raise InputError(options(str(error))) from None
-    for name, table in tables.of_assessment(found).items() if output else ():
-        if (path := Path(str(output), f"{name}.csv")).resolve() == reference.resolve():
-            raise InputError(f"{path} is the reference. Choose another --output.")
-        write_text(path, tables.as_csv(table))
-    print(*text.assessment_lines(found), *(f"Note: {options(note)}" for note in notes), sep="\n")
+    keys = {
+        "field": field,
+        "layer": layer,
+        "where": where,
+        "ignore": ignore,
+        "crs": crs,
+        "design": design,
+    }
+    with mistakes_spelt(spell := partial(as_options, keys)):
+        labels = parse_settings(TestSpec, {"scene": class_map.stem, "labels": reference, **keys})
+        found = assess_map(ClassMap(class_map), labels, all_cores(), show_progress)
+    print(*text.assessment_lines(found), *(f"Note: {spell(n)}" for n in found.notes), sep="\n")
+    if output:
+        files = {
+            output / f"{n}.csv": tables.as_csv(t) for n, t in tables.of_assessment(found).items()
+        }
+        write_results(files, Owner(file=str(class_map)))
 
 
 @app.command()
@@ -256,15 +226,9 @@ def export(
     """Write a model, its scaling ranges and its samples in LIBSVM's text formats."""
     from svmap.model import libsvm
     from svmap.model.file import load_model
+    from svmap.output.ownership import Owner
 
-    print(*libsvm.export(load_model(model), output), sep="\n")
-
-
-def _all_cores() -> int:
-    """Those that this process may use, which a container or a batch system may have limited."""
-    from dask.system import CPU_COUNT
-
-    return CPU_COUNT
+    print(*libsvm.export(load_model(model), output, Owner(file=str(model))), sep="\n")
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+RECEIPTS = ".svmap-receipts"  # in each folder of results
 _PARTIAL = ".svmap-*.partial*"
 
 
@@ -21,20 +22,10 @@ def scratch(folder: Path) -> Iterator[Path]:
         path.unlink(missing_ok=True)
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A name to write to, which becomes `path` only if the block succeeds."""
-    with scratch(path.parent) as partial:
-        yield partial
-        with partial.open("rb") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
-
-
 def clear_partials(folders: Iterable[Path]) -> None:
     """What a killed process left. No other may be writing there."""
     for folder in folders:
-        for partial in list(folder.glob(_PARTIAL)):
+        for partial in [*folder.glob(_PARTIAL), *folder.glob(f"{RECEIPTS}/{_PARTIAL}")]:
             partial.unlink(missing_ok=True)
 
 
@@ -52,11 +43,6 @@ def sharing(folder: Path, subfolders: Iterable[str]) -> Iterator[None]:
         yield
     finally:
         os.close(handle)
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
 
 
 def stamp(path: Path) -> list[int] | None:

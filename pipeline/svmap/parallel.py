@@ -1,31 +1,48 @@
-"""Reading windows on several threads, for a caller that takes them in order."""
+"""Share work among threads, with a bound on how much of it is in memory."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
+CHUNK = 1 << 16  # samples; enough for each class's share to outweigh the calls that it takes
+_MOST_READERS = 8  # Each holds a window, and one thread has to keep up with them all.
 
-_MOST_THREADS = 8  # Each holds a window, and one thread has to keep up with them all.
+
+def all_cores() -> int:
+    """Count the cores that a container or a batch system allows this process."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
-def prefetch_map(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
-    """Like `map`. Unlike an executor's, it holds only a result for each thread."""
+def prefetch_map(
+    work: Callable[[Any], Any], items: Iterable[Any], threads: int, depth: int | None = None
+) -> Iterator[Any]:
+    """Yield `work(item)` in order, with at most `depth` items started and not yet taken."""
     if threads == 1:
         yield from map(work, items)
         return
-    running = deque[Future[Any]]()
-    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) >= min(threads, _MOST_THREADS):
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    pool, depth = ThreadPoolExecutor(threads), depth or min(threads, _MOST_READERS)
+    try:
+        for future in prefetch((pool.submit(work, item) for item in items), depth):
+            yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def in_chunks(count: int, threads: int, work: Callable[[np.ndarray], None]) -> None:
+def prefetch(futures: Iterable[Any], depth: int) -> Iterator[Any]:
+    """Yield each of some lazily submitted futures once `depth` of them are under way."""
+    running = deque[Any]()
+    for future in futures:
+        running.append(future)
+        if len(running) >= depth:
+            yield running.popleft()
+    while running:
+        yield running.popleft()
+
+
+def in_chunks(count: int, threads: int, work: Callable[[range], None]) -> None:
     """Call `work` on runs of the rows 0 … count-1, an equal number of them for each thread."""
     rounds = max(1, -(-count // (CHUNK * threads)))
     size = max(256, -(-count // (rounds * threads)))
@@ -33,7 +50,7 @@ def in_chunks(count: int, threads: int, work: Callable[[np.ndarray], None]) -> N
 
     def drain() -> None:
         for start in starts:
-            work(np.arange(start, min(start + size, count)))
+            work(range(start, min(start + size, count)))
 
     with ThreadPoolExecutor(threads) as pool:
         helpers = [pool.submit(drain) for _ in range(min(threads, -(-count // size)) - 1)]
@@ -43,6 +60,3 @@ def in_chunks(count: int, threads: int, work: Callable[[np.ndarray], None]) -> N
             deque(starts, maxlen=0)  # After an error or Ctrl-C, the helpers find nothing left.
         for helper in helpers:
             helper.result()
-
-
-CHUNK = 1 << 16  # samples; enough for each class's share to outweigh the calls that it takes

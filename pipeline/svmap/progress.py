@@ -1,14 +1,14 @@
-"""Progress and time left: a bar on a terminal, and an occasional line anywhere else."""
+"""Show progress and time left: as a bar in a terminal or notebook, and as lines in a log."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import timedelta
 
 Progress = Callable[[float, float], None]  # is told the work done and the work in all
 ProgressFactory = Callable[[str], Progress]  # starts a piece of work with that title
 
+_SECONDS_BEFORE_A_BAR = 0.5
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -16,31 +16,22 @@ def no_progress(title: str) -> Progress:
     return lambda done, total: None
 
 
-@contextmanager
-def on_screen() -> Iterator[ProgressFactory]:
-    if not sys.stderr.isatty():
-        yield _in_lines
-        return
+def show_progress(title: str) -> Progress:
+    """Report on standard error, but only about work that takes a while."""
+    if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        return _in_lines(title)
+    from tqdm import tqdm
 
-    from rich import progress
-    from rich.console import Console
+    look = "{desc}: {percentage:3.0f}% |{bar:30}| {remaining} left"
+    bar = tqdm(desc=title, total=1, bar_format=look, delay=_SECONDS_BEFORE_A_BAR, leave=False)
 
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
-        progress.TextColumn("left"),
-    )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+    def report(done: float, total: float) -> None:
+        bar.total = total
+        bar.update(done - bar.n)
+        if done >= total:
+            bar.close()
 
-        def progress(title: str) -> Progress:
-            task = bars.add_task(title, total=None)
-            return lambda done, total: bars.update(
-                task, completed=done, total=total, visible=done < total
-            )
-
-        yield progress
+    return report
 
 
 def _in_lines(title: str) -> Progress:

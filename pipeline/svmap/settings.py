@@ -4,6 +4,7 @@ import math
 import os
 import re
 import typing
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +21,7 @@ from pydantic import (
     model_validator,
 )
 
-from svmap.errors import listing, suggestion
+from svmap.errors import InputError, listing, suggestion
 
 MAX_CODE = 65_534
 MAX_CLASSES = 255
@@ -28,6 +29,7 @@ MAX_FEATURES = 4096
 MAX_WINDOW = 51
 MAX_TRAINING_PIXELS = 100_000
 
+_Section = typing.TypeVar("_Section", bound=BaseModel)
 _POWER = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:\^|\*\*)\s*\(?([-+]?\d+(?:\.\d+)?)\)?\s*")
 _VARIABLE = re.compile(r'(NETCDF|HDF5):"?([^"]+?)"?:([^:]+)', re.IGNORECASE)
 
@@ -181,3 +183,24 @@ def _is_collection(annotation: Any) -> bool:
     return typing.get_origin(annotation) in (dict, tuple) or any(
         map(_is_collection, typing.get_args(annotation))
     )
+
+
+def parse_settings(section: type[_Section], given: Mapping[str, Any]) -> _Section:
+    """Check settings that a program or a command gave. Paths start at the working directory."""
+    try:
+        return section.model_validate(plain_values(given), context={"folder": str(Path.cwd())})
+    except ValidationError as error:
+        lines = (line.split(": ", 1) for line in explain_mistakes(error, section))
+        marked = (": ".join([*(f"`{key}`" for key in keys), why]) for *keys, why in lines)
+        raise InputError("\n".join(marked)) from None
+
+
+def plain_values(value: Any) -> Any:
+    """Turn paths, NumPy values and any sequence into what a YAML reader would give."""
+    if isinstance(value, Mapping):
+        return {plain_values(key): plain_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain_values(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value

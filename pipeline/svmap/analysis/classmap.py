@@ -23,8 +23,8 @@ NO_DATA = STORED_VALUES - 1
 
 
 class ClassMap:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, title: str | None = None) -> None:
+        self.title = title or str(path)
         if path.is_dir() and any(path.glob("*.tif")):
             raise InputError(
                 f"{path} is a folder. Give one map. A `mosaic` makes one of many scenes."
@@ -37,7 +37,7 @@ class ClassMap:
         if len(scene.bands.names) != 1 or scaled:
             found = "scaled values" if scaled else counted(len(scene.bands.names), "band")
             raise InputError(f"{path} has {found}. A map has one band, of class codes.")
-        self.scene = SceneReader(path.stem, scene.view([0]))
+        self.scene = SceneReader("map" if title else path.stem, scene.view([0]))
 
     def codes(self, patch: Patch) -> np.ndarray:
         """(row, column) uint16, with NO_DATA."""
@@ -46,7 +46,7 @@ class ClassMap:
             found = values[valid]
             if len(bad := found[(found < 0) | (found > MAX_CODE) | (found != found.round())]):
                 raise InputError(
-                    f"{self.path} holds {bad[0]:g}, and class codes are whole numbers from 0 to "
+                    f"{self.title} holds {bad[0]:g}, and class codes are whole numbers from 0 to "
                     f"{MAX_CODE}. If it means no data, set that in the file: gdal_edit -a_nodata."
                 )
         return np.where(valid, values, np.uint16(NO_DATA)).astype(np.uint16, copy=False)
@@ -64,7 +64,7 @@ class ClassMap:
         found = np.flatnonzero(self.class_areas.pixels[:NO_DATA]).tolist()
         if not 1 <= len(found) <= MAX_CLASSES:
             raise InputError(
-                f"{self.path} has {len(found):,} different values, and a map has 1 to "
+                f"{self.title} has {len(found):,} different values, and a map has 1 to "
                 f"{MAX_CLASSES}. Check that it is the right file."
             )
         codes = {*found, *(self._names if len(self._names) <= MAX_CLASSES else ())}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from svmap.labels.keys import Key, key_of
 from svmap.labels.raster import LabelSource
 from svmap.labels.sampling import lowest
 from svmap.labels.sources import open_labels
-from svmap.labels.spec import LabelSpec
-from svmap.labels.table import fields_of, is_table, read_table
-from svmap.output.geopackage import write_points
+from svmap.labels.spec import LabelSpec, Spec
+from svmap.labels.table import fields_of, has_features, read_table
+from svmap.output.geopackage import points_geopackage
+from svmap.output.ownership import Owner, write_results
 from svmap.raster.area import pixel_hectares
 from svmap.raster.grid import Grid
 
@@ -27,7 +28,6 @@ from svmap.raster.grid import Grid
 CLASS, STRATUM, SIZE = "class", "stratum", "strat_size"
 MAX_POINTS = 100_000
 _ASSUMED_ACCURACY = 0.75
-_Spec = TypeVar("_Spec", bound=LabelSpec)
 
 
 def allocate(class_map: ClassMap, error: float, least: int) -> np.ndarray:
@@ -75,14 +75,15 @@ def write_sample(class_map: ClassMap, counts: np.ndarray, seed: int, path: Path)
         STRATUM: strata[chosen].astype(np.int64),
         SIZE: class_areas.sizes[strata[chosen]].astype(np.float64),
     }
-    write_points(path, *grid.to_world(columns[chosen] + 0.5, rows[chosen] + 0.5), grid.crs, fields)
+    xy = np.column_stack(grid.to_world(columns[chosen] + 0.5, rows[chosen] + 0.5))
+    write_results({path: points_geopackage(xy, grid.crs, fields)}, Owner(file=class_map.title))
 
 
 def is_drawn(spec: LabelSpec) -> bool:
-    return is_table(spec.labels) and {STRATUM, SIZE} <= {name.lower() for name in fields_of(spec)}
+    return has_features(spec) and {STRATUM, SIZE} <= {name.lower() for name in fields_of(spec)}
 
 
-def with_defaults(drawn: _Spec) -> _Spec:
+def with_defaults(drawn: Spec) -> Spec:
     """Drawn points need neither `field` nor `design`."""
     return drawn.model_copy(update={"field": drawn.field or CLASS, "design": "stratified"})
 

@@ -1,5 +1,7 @@
 """Accuracies and areas, as they are reported. Intervals are 95%."""
 
+from pydantic import Field
+
 from svmap.record import Record
 
 Z = 1.96  # standard errors to each side
@@ -44,3 +46,4 @@ class Assessment(AccuracyMetrics):
     classes: list[str]
     design: str | None = None
     areas: dict[str, Areas] = {}  # noqa: RUF012  (of each scene that has labels and a map)
+    notes: list[str] = Field(default=[], exclude=True)

@@ -9,7 +9,7 @@ import numpy as np
 from svmap.analysis.confusion import GroupedConfusion
 from svmap.analysis.design import SIZE
 from svmap.analysis.estimates import AccuracyMetrics, Areas
-from svmap.analysis.site import ReferenceSample
+from svmap.analysis.reference_sample import ReferenceSample
 from svmap.analysis.stratified import Stratified
 from svmap.errors import listing
 
@@ -24,7 +24,7 @@ class NoEstimate(Exception):
 class SamplePoints(NamedTuple):
     """The usable ones of a site. Classes are positions in the legend."""
 
-    site: ReferenceSample
+    sample: ReferenceSample
     strata: np.ndarray
     mapped: np.ndarray
     reference: np.ndarray
@@ -32,7 +32,7 @@ class SamplePoints(NamedTuple):
 
     @property
     def file(self) -> str:
-        return Path(self.site.extractor.sources[0].inventory.path).name
+        return Path(self.sample.extractor.sources[0].inventory.path).name
 
 
 def estimate(
@@ -41,7 +41,7 @@ def estimate(
     """Also gives notes. The scenes' strata together are the strata of one sample."""
     tally, sizes, spans, notes = GroupedConfusion(len(classes)), np.empty(0), {}, []
     for points in samples:
-        name, drawn = points.site.extractor.scene.name, points.site.drawn
+        name, drawn = points.sample.extractor.scene.name, points.sample.drawn
         if name not in areas:
             raise NoEstimate(f"Scene '{name}' has no map.")
         _require_complete(points, areas[name])
@@ -72,7 +72,7 @@ def _too_many(lost: int, kept: int) -> bool:
 
 def _require_complete(points: SamplePoints, areas: Areas) -> None:
     """Points from elsewhere may well lie beyond the map, but points drawn on it may not."""
-    (extractor, _, drawn), kept, mapped = points.site, len(points.strata), sum(areas.mapped)
+    (extractor, _, drawn), kept, mapped = points.sample, len(points.strata), sum(areas.mapped)
     lost = extractor.disputed
     if drawn:
         if abs(drawn.sizes.sum() - mapped) > _AREA_TOLERANCE * mapped:
@@ -94,7 +94,7 @@ def _require_complete(points: SamplePoints, areas: Areas) -> None:
 
 def _strata(points: SamplePoints, areas: Areas) -> tuple[np.ndarray, np.ndarray]:
     """Each point's stratum, and each stratum's size."""
-    _, design, drawn = points.site
+    _, design, drawn = points.sample
     sizes = drawn.sizes if drawn else np.array(areas.mapped)
     counts = np.bincount(points.strata, minlength=len(sizes))
     # Stratifying a random sample afterwards is sharper, if every class has points to go by.

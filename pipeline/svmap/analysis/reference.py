@@ -1,50 +1,50 @@
 """Reference labels, matched to a legend, and compared with a map."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from svmap.analysis.areas import STORED_VALUES
 from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
 from svmap.analysis.estimates import AccuracyMetrics, Areas, Assessment
 from svmap.analysis.probability import NoEstimate, SamplePoints, estimate
-from svmap.analysis.site import ReferenceSample
+from svmap.analysis.reference_sample import ReferenceSample
 from svmap.errors import InputError, listing, suggestion
-from svmap.labels.extractor import Piece
+from svmap.features.compute import band_values
 from svmap.labels.keys import Key
 from svmap.labels.legend import Legend
 from svmap.labels.spec import ClassSpec
 from svmap.progress import ProgressFactory
-from svmap.raster.source import SceneReader
 from svmap.settings import MAX_CLASSES
-
-# Gives the map's class, as a position in the legend or -1, under each pixel of a piece.
-Mapped = Callable[[SceneReader, Piece], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Reference:
-    sites: Sequence[ReferenceSample]
+    """The scene of each sample is a map: one band of the legend's codes."""
+
+    samples: Sequence[ReferenceSample]
+    legend: Legend
     names: list[str]  # The classes that the legend lacks follow its own.
     positions: dict[Key, int]
     notes: list[str]
 
     @classmethod
     def match(
-        cls, sites: Sequence[ReferenceSample], legend: Legend, owner: str, advice: str
+        cls, samples: Sequence[ReferenceSample], legend: Legend, owner: str, advice: str
     ) -> Self:
         """For messages, `owner` has the legend, and `advice` says how to make labels fit it."""
-        if len({bool(site.design) for site in sites}) > 1:
+        if len({bool(sample.design) for sample in samples}) > 1:
             raise InputError(
                 "Some test labels are a probability sample and others are not, so they give no one "
                 "accuracy. Keep one kind in `test`, and use `svmap assess` for the other."
             )
-        if any(site.drawn for site in sites):  # Whoever labels them sees the map's codes.
+        if any(sample.drawn for sample in samples):  # Whoever labels them sees the map's codes.
             legend = legend.knowing(
                 {entry.code: ClassSpec.model_validate({}) for entry in legend.classes}
             )
-        found = [source.inventory for site in sites for source in site.extractor.sources]
+        found = [source.inventory for sample in samples for source in sample.extractor.sources]
         for file in found:
             legend.require_agreement(file)
         spellings = {key: min(seen) for file in found for key, seen in file.spellings.items()}
@@ -62,16 +62,18 @@ class Reference:
         lacking += f" {hints[0]}" if hints else " If it means 'not labelled', add it to `ignore`."
         positions = legend.positions | {key: len(legend) + k for k, key in enumerate(unknown)}
         notes = [f"{owner.capitalize()} {lacking}"] if unknown else []
-        return cls(sites, [*known, *names], positions, notes)
+        return cls(samples, legend, [*known, *names], positions, notes)
 
     def all_notes(self) -> list[str]:
         """Complete once every survey has been walked."""
-        return self.notes + [note for site in self.sites for note in site.extractor.notes("test")]
+        return self.notes + [
+            note for sample in self.samples for note in sample.extractor.notes("test")
+        ]
 
     def count(self, threads: int, progress: ProgressFactory) -> np.ndarray:
         """The usable pixels of each class."""
         counts = np.zeros(len(self.names), np.int64)
-        for extractor, _, _ in self.sites:
+        for extractor, _, _ in self.samples:
             for piece in extractor.pieces(
                 self.positions, progress("Checking the test labels"), threads
             ):
@@ -80,34 +82,36 @@ class Reference:
         return counts
 
     def compare(
-        self, mapped: Mapped, areas: Mapping[str, Areas], threads: int, progress: ProgressFactory
+        self, areas: Mapping[str, Areas], threads: int, progress: ProgressFactory
     ) -> Assessment:
         """`areas` are those of each scene's whole map."""
-        by_region, samples = GroupedConfusion(len(self.names)), []
-        for site in self.sites:
-            extractor, own = site.extractor, [np.empty((3, 0), np.int64)]
+        classes = np.full(STORED_VALUES, -1)
+        classes[[entry.code for entry in self.legend.classes]] = np.arange(len(self.legend))
+        by_region, points = GroupedConfusion(len(self.names)), []
+        for sample in self.samples:
+            extractor, own = sample.extractor, [np.empty((3, 0), np.int64)]
             report = progress(f"Testing on {extractor.scene.name}")
             for piece in extractor.pieces(self.positions, report, threads):
-                found = mapped(extractor.scene, piece)
-                strata = site.drawn.under(piece) if site.drawn else found
+                found = classes[band_values(piece.patch, piece.at)[0].astype(np.intp)]
+                strata = sample.drawn.under(piece) if sample.drawn else found
                 kept = (found >= 0) & (strata >= 0)
                 by_region.add(piece.regions[kept], found[kept], piece.classes[kept])
-                own += [np.array([strata, found, piece.classes])[:, kept]] if site.design else []
+                own += [np.array([strata, found, piece.classes])[:, kept]] if sample.design else []
             strata, found, truth = np.hstack(own)
-            samples.append(SamplePoints(site, strata, found, truth, self._strata_of(site)))
+            points.append(SamplePoints(sample, strata, found, truth, self._strata_of(sample)))
         pixels = int(by_region.entries()[3].sum())
         self._require(pixels > 0)
         self._doubt_the_codes(figures := accuracy_metrics(by_region))
         extra = [0.0] * len(self.names)  # for the classes that the map lacks
         areas = {
             name: Areas(unit=areas[name].unit, mapped=[*areas[name].mapped, *extra][: len(extra)])
-            for site in self.sites
-            if (name := site.extractor.scene.name) in areas
+            for sample in self.samples
+            if (name := sample.extractor.scene.name) in areas
         }
-        design = self.sites[0].design
+        design = self.samples[0].design
         try:
             if design:
-                figures, areas, notes = estimate(samples, areas, self.names)
+                figures, areas, notes = estimate(points, areas, self.names)
                 self.notes.extend(notes)
         except NoEstimate as error:
             design = None
@@ -116,16 +120,23 @@ class Reference:
                 f"not of the map. {error}"
             )
         return Assessment(
-            **dict(figures), pixels=pixels, classes=self.names, design=design, areas=dict(areas)
+            **dict(figures),
+            pixels=pixels,
+            classes=self.names,
+            design=design,
+            areas=dict(areas),
+            notes=self.all_notes(),
         )
 
-    def _strata_of(self, site: ReferenceSample) -> list[str]:
+    def _strata_of(self, sample: ReferenceSample) -> list[str]:
         named = {key: self.names[at] for key, at in self.positions.items()}
-        return [named.get(k, str(k)) for k in site.drawn.positions] if site.drawn else self.names
+        return (
+            [named.get(k, str(k)) for k in sample.drawn.positions] if sample.drawn else self.names
+        )
 
     def _doubt_the_codes(self, found: AccuracyMetrics) -> None:
         counts = np.array(found.confusion)
-        if found.accuracy < 0.5 and counts.sum() >= 30:
+        if self.positions and found.accuracy < 0.5 and counts.sum() >= 30:
             from scipy.optimize import linear_sum_assignment  # Seldom needed, and slow to load.
 
             best = counts[linear_sum_assignment(counts, maximize=True)].sum() / counts.sum()
@@ -137,5 +148,5 @@ class Reference:
 
     def _require(self, any_left: object) -> None:
         if not any_left:
-            advice = "Give `test` labels of its own, on valid pixels."
+            advice = "Test on labels of other places than training's, on valid pixels."
             raise InputError(" ".join(["No test pixel is left.", *self.all_notes(), advice]))

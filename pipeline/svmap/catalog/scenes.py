@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from svmap.catalog.products import find_product
 from svmap.catalog.products.product import Product
@@ -15,19 +15,23 @@ from svmap.files import stamp
 from svmap.raster import gdal
 from svmap.raster.adjust import Adjusted, Flags
 from svmap.raster.bands import Bands
-from svmap.raster.file import Raster
+from svmap.raster.file import Raster, StoredValues
 from svmap.raster.fingerprint import fingerprint
 from svmap.raster.mosaic import Mosaic
 from svmap.raster.source import Scene, View
 from svmap.raster.stack import Stack, Unreadable
 from svmap.settings import file_behind
 
-_OF_STORED_VALUES = ("nodata", "valid_range", "scale", "offset")
+if TYPE_CHECKING:
+    from svmap.raster.arrays import ArrayScene
+
 _AS_STORED = {"nodata": "none", "valid_range": None, "scale": 1, "offset": 0}
 
 
-def open_spec(spec: SceneSpec) -> Scene:
-    """Reads headers and metadata only."""
+def open_spec(spec: "SceneSpec | ArrayScene") -> Scene:
+    """Open a scene, reading only headers and metadata. An array is open already."""
+    if not isinstance(spec, SceneSpec):
+        return spec
     product = find_product(spec.path) if spec.path else None
     scene = _product(spec, product) if product else _form(spec)
     bands, notes = _renamed(spec, scene.bands), list(scene.notes)
@@ -66,7 +70,8 @@ def _form(spec: SceneSpec) -> Scene:
     path = gdal.dataset_at(str(spec.path))
     with gdal.opened(path) as dataset:
         if dataset.count or not (variables := gdal.variables(dataset)):
-            return Raster.of(dataset, path, spec)
+            stored = StoredValues(*(getattr(spec, key) for key in StoredValues._fields))
+            return Raster.of(dataset, path, stored)
     stack = {name: SceneSpec(path=part) for name, part in variables.items()}
     return _form(spec.model_copy(update={"path": None, "mask": None, "stack": stack}))
 
@@ -88,7 +93,7 @@ def _masks_entries(spec: SceneSpec) -> bool:
 def _handed_down(spec: SceneSpec, entry: SceneSpec) -> SceneSpec:
     """An entry with the keys of the scene round it, except where it has its own."""
     keys = [
-        *_OF_STORED_VALUES,
+        *StoredValues._fields,
         *["mask"] * _masks_entries(spec),
         *["band_names"] * (not spec.stack),
     ]
@@ -125,7 +130,9 @@ def _product(spec: SceneSpec, product: Product) -> Scene:
             "offset": band.offset,
         }
         own |= {
-            key: getattr(spec, key) for key in _OF_STORED_VALUES if getattr(spec, key) is not None
+            key: getattr(spec, key)
+            for key in StoredValues._fields
+            if getattr(spec, key) is not None
         }
         if own["scale"] and math.isfinite(own["scale"] + own["offset"]):
             entries[name] = _or_unreadable(SceneSpec(path=band.file(spec.resolution), **own))
@@ -159,11 +166,11 @@ def _mask(spec: SceneSpec, rule: MaskSpec) -> Callable[[], View]:
             scene = open_spec(_as_stored(holder))
             band = scene.view([scene.bands.one("mask.band", rule.band or "1")])
             if not rule.path:
-                return Flags(band, rule)
+                return Flags(band, rule.invalid, rule.bits)
             with gdal.opened(gdal.dataset_at(rule.path)) as dataset:
                 # A tag of 0 is passed over, because in most masks 0 means clear.
                 tag = (dataset.nodata,) if dataset.nodata else ()
-            return Flags(band, rule.model_copy(update={"invalid": (*rule.invalid, *tag)}))
+            return Flags(band, (*rule.invalid, *tag), rule.bits)
         except InputError as error:
             raise InputError(f"{error} It is the mask; `mask: none` does without one.") from None
 
@@ -177,18 +184,18 @@ def _as_stored(spec: SceneSpec) -> SceneSpec:
     )
 
 
-def paths(spec: SceneSpec) -> Iterator[str]:
+def scene_paths(spec: SceneSpec) -> Iterator[str]:
     """The files and folders that the config names for this scene."""
     mask = spec.mask.path if isinstance(spec.mask, MaskSpec) else None
     yield from (file_behind(path) for path in (spec.path, mask, spec.clip) if path)
     for entry in spec.entries:
-        yield from paths(entry)
+        yield from scene_paths(entry)
 
 
 def fingerprint_scene(spec: SceneSpec) -> tuple[list[Any], int]:
     """A value that changes whenever one of the scene's files does, and their size in bytes."""
     found: list[Any] = []
-    for path in paths(spec):
+    for path in scene_paths(spec):
         product = None
         with contextlib.suppress(InputError):  # Its reader will report that.
             product = find_product(path)

@@ -79,12 +79,6 @@ class SceneSpec(Section):
     def allows_drift(self) -> bool:
         return self.allow_drift or any(entry.allows_drift for entry in self.entries)
 
-    def shares_a_file(self, other: "SceneSpec") -> bool:
-        """If so, a pixel of one may be a pixel of the other."""
-        if self.entries:
-            return any(entry.shares_a_file(other) for entry in self.entries)
-        return other.shares_a_file(self) if other.entries else self.path == other.path
-
     @field_validator("nodata")
     @classmethod
     def _finite(cls, nodata: float | str | None) -> float | str | None:

@@ -38,6 +38,8 @@ class DiscriminantModel:
         ]
         return self.intercepts - np.column_stack(squares) / 2
 
+    batch_decision_values = decision_values
+
     @cached_property
     def expansion(self) -> Expansion:
         if self.whitening is None:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,10 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from svmap.classifiers.classic import fit_classic
 from svmap.classifiers.discriminant import DiscriminantModel
-from svmap.classifiers.method import HARD_C, Method, Params, finite
-from svmap.classifiers.precomputed import Precomputed
+from svmap.classifiers.method import HARD_C, Method, Params, finite, infeasible, inseparable
 from svmap.classifiers.svm.machine import SVM, Kernel, Machine, machines
-from svmap.errors import InputError, describe, listing
+from svmap.errors import InputError, describe
 
 _KERNEL_CACHE_MB = 1000
 _HARD_ITERATIONS = 10_000_000
@@ -47,9 +46,9 @@ def fit(
     samples: np.ndarray,
     labels: np.ndarray,
     threads: int = 1,
-    known: Precomputed | None = None,
+    gram: np.ndarray | None = None,
 ) -> Fit:
-    """Fit (n, features) samples to labels 0 … M-1."""
+    """Fit (n, features) samples to labels 0 … M-1. `gram` is their kernel matrix, if known."""
     samples, classes = samples.astype(np.float64, copy=False), int(labels.max()) + 1
     if not method.is_svm:
         return Fit(*fit_classic(method.classifier, params, samples, labels, method.weights(labels)))
@@ -58,12 +57,11 @@ def fit(
     kernel, voting = method.kernel_at(params), method.by_vote(classes)
 
     def solved(rows: Any, targets: np.ndarray, weights: np.ndarray) -> Any:
+        svc = _unfitted(params, kernel, threads)
         try:
-            if known:  # Then pairs are solved together, and every fit has all the rows.
-                return known.fitted(_options(params), targets, weights)
-            return _unfitted(params, kernel, threads).fit(
-                samples[rows], targets[rows], weights[rows]
-            )
+            if gram is not None:  # Then pairs are solved together, and every fit has all the rows.
+                return svc.set_params(kernel="precomputed").fit(gram, targets, weights)
+            return svc.fit(samples[rows], targets[rows], weights[rows])
         except ValueError as error:
             if "not finite" not in str(error):
                 raise
@@ -80,7 +78,7 @@ def fit(
         return rows, solved(rows, labels, method.weights(labels))
 
     # LIBSVM solves the pairs one after another. Given them one at a time, it finds the same.
-    if voting and (known or threads == 1 or len(labels) < _SAMPLES_TO_SHARE * classes):
+    if voting and (gram is not None or threads == 1 or len(labels) < _SAMPLES_TO_SHARE * classes):
         fitted = [solved(slice(None), labels, method.weights(labels))]
         svm = from_sklearn(fitted[0], kernel, samples)
     else:
@@ -91,23 +89,6 @@ def fit(
     if math.isinf(params.get("C", 0)):
         _require_hard_margins(method, svm, labels, converged)
     return Fit(svm, converged)
-
-
-def infeasible(method: Method, labels: np.ndarray, largest_nu: float) -> str:
-    return (
-        f"Class {method.name_of(int(np.bincount(labels).argmin()))} is too small for a nu over "
-        f"{largest_nu:.3g}. Lower nu, or even out the classes."
-    )
-
-
-def inseparable(method: Method, entangled: Sequence[Machine]) -> str:
-    duels = (
-        f"{method.name_of(first)} from {method.name_of(second)}" for first, second in entangled
-    )
-    return (
-        "C = inf asks for a hard margin, and the kernel does not separate "
-        f"{listing(duels, 4)}. Give C a finite value."
-    )
 
 
 def _options(params: Params) -> dict[str, Any]:

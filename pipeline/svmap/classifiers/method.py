@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from svmap.classifiers.registry import CLASSICS, CLASSIFIERS
-from svmap.classifiers.svm.machine import Kernel
-from svmap.errors import InputError
+from svmap.classifiers.svm.machine import Kernel, Machine
+from svmap.errors import InputError, listing
 
 Params = dict[str, float]
 ParamGrid = dict[str, list[float]]  # each axis ascends
@@ -50,6 +50,13 @@ class Method:
         sides = labels if against_all is None else (labels == against_all).astype(np.intp)
         counts = np.bincount(sides)
         return len(sides) / (np.count_nonzero(counts) * counts[sides])
+
+    def restricted_to(self, classes: np.ndarray) -> Self:
+        """Return the same method for some of the classes, numbered again from 0."""
+        weights, names = self.class_weight, self.names and [self.names[k] for k in classes]
+        if isinstance(weights, tuple):
+            weights = tuple(weights[k] for k in classes)
+        return replace(self, class_weight=weights, names=names)
 
     def name_of(self, label: int | None) -> str:
         if label is None:
@@ -110,3 +117,20 @@ def candidates_of(grid: ParamGrid, without: Sequence[str] = ()) -> list[Params]:
 
 def finite(C: float) -> float:
     return HARD_C if math.isinf(C) else C
+
+
+def infeasible(method: Method, labels: np.ndarray, largest_nu: float) -> str:
+    return (
+        f"Class {method.name_of(int(np.bincount(labels).argmin()))} is too small for a nu over "
+        f"{largest_nu:.3g}. Lower nu, or even out the classes."
+    )
+
+
+def inseparable(method: Method, entangled: Sequence[Machine]) -> str:
+    duels = (
+        f"{method.name_of(first)} from {method.name_of(second)}" for first, second in entangled
+    )
+    return (
+        "C = inf asks for a hard margin, and the kernel does not separate "
+        f"{listing(duels, 4)}. Give C a finite value."
+    )

@@ -66,10 +66,10 @@ class Nearest:
         """(n,) float32 for (n, features) float32 samples, and at most `limit`."""
         index, squares = self._index, np.empty(len(samples), np.float32)
 
-        def search(rows: np.ndarray) -> None:
+        def search(rows: range) -> None:
             points = aligned((_BLOCK, index.rotation.shape[1]), np.float32)
             bounds = aligned((_BLOCK, len(index.boxes) * SINGLE_LANES), np.float32)
-            _search(samples, rows[0], rows[-1] + 1, index, limit**2, points, bounds, squares)
+            _search(samples, rows.start, rows.stop, index, limit**2, points, bounds, squares)
 
         in_chunks(len(samples), threads, search)
         return np.sqrt(squares, out=squares)

@@ -88,7 +88,7 @@ def _indices(name: str, expression: str, source: Bands) -> Iterator[Feature]:
     needed = expressions.names_in(expressions.parse(expression))
     if not (found := source.find_sets(needed)):
         raise InputError(
-            f"features.indices: {name} needs the bands {listing(needed)}, and the scene has "
+            f"`features.indices`: {name} needs the bands {listing(needed)}, and the scene has "
             f"{listing(source.names)}. Name them with `band_names`. {source.trouble}".strip()
         )
     for prefix, positions in found.items():

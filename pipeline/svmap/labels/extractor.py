@@ -10,10 +10,11 @@ from rasterio.windows import Window
 from svmap.errors import InputError, counted
 from svmap.labels.keys import Key
 from svmap.labels.raster import CONTESTED, UNLABELLED, LabelRaster, LabelSource, overlay
+from svmap.notes import Note
 from svmap.parallel import prefetch_map
 from svmap.progress import Progress
 from svmap.raster.grid import around, slices, tiles
-from svmap.raster.source import Patch, SceneReader, fill_note
+from svmap.raster.source import FILL_NOTE, Patch, Pixels, SceneReader, View
 
 # Labels are painted in windows that follow from the grid alone, so no setting moves a label.
 _SIDE = 1024
@@ -29,9 +30,11 @@ class Piece(NamedTuple):
     classes: np.ndarray
     regions: np.ndarray
 
-    def rows_and_columns(self) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def pixels(self) -> np.ndarray:
+        """The (n, 2) rows and columns in the scene."""
         rows, columns = np.divmod(self.at, self.window.width)
-        return rows + self.window.row_off, columns + self.window.col_off
+        return np.column_stack([rows + self.window.row_off, columns + self.window.col_off])
 
 
 class _Part(NamedTuple):
@@ -47,7 +50,7 @@ class LabelExtractor:
 
     scene: SceneReader
     sources: Sequence[LabelSource]
-    avoided: Sequence[LabelSource] = ()  # labels whose pixels must not be used
+    avoided: Sequence[View] = ()  # on the scene's grid, and over 0 where no pixel may be used
     on_nodata: dict[int, Window] = field(default_factory=dict)  # where a class met no data
     _dropped: dict[str, int] = field(default_factory=dict)
     _filled: bool = False
@@ -59,12 +62,10 @@ class LabelExtractor:
         windows = list(tiles(self.scene.grid.window, _SIDE, _SIDE))
         landed = [False] * len(self.sources)
 
-        def painted(window: Window) -> tuple[list[LabelRaster | None], list[LabelRaster | None]]:
+        def painted(window: Window) -> tuple[list[LabelRaster | None], list[Pixels]]:
             paints = [source.paint(window, positions) for source in self.sources]
             avoided = self.avoided if any(paints) else ()
-            return paints, [
-                s.paint(window, dict.fromkeys(s.inventory.spellings, 0)) for s in avoided
-            ]
+            return paints, [view.read(window) for view in avoided]
 
         def parts() -> Iterator[_Part]:
             for done, (paints, others) in enumerate(prefetch_map(painted, windows, threads)):
@@ -91,7 +92,7 @@ class LabelExtractor:
     def notes(self, purpose: str) -> list[str]:
         return [
             *(note for source in self.sources for note in source.notes),
-            *([fill_note(self.scene.name)] if self._filled else []),
+            *([str(Note(FILL_NOTE, self.scene.name))] if self._filled else []),
             *(
                 f"Left out {counted(count, f'{purpose} pixel')} of scene '{self.scene.name}' {why}."
                 for why, count in self._dropped.items()
@@ -107,11 +108,11 @@ class LabelExtractor:
     def _drop(self, why: str, where: np.ndarray) -> None:
         self._dropped[why] = self._dropped.get(why, 0) + int(np.count_nonzero(where))
 
-    def _wanted(self, paint: LabelRaster, avoided: Iterable[LabelRaster | None]) -> np.ndarray:
+    def _wanted(self, paint: LabelRaster, avoided: Iterable[Pixels]) -> np.ndarray:
         self._drop("that labels of different classes claim", paint.classes == CONTESTED)
         wanted = paint.classes >= 0
-        for other in filter(None, avoided):
-            shared = wanted & (other.classes != UNLABELLED)
+        for other in avoided:
+            shared = wanted & other.valid & (other.values[0] > 0)
             self._drop("that are training pixels too", shared)
             wanted &= ~shared
         return wanted

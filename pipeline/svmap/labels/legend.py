@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from svmap.errors import InputError, listing
+from svmap.labels.colors import with_default_colors
 from svmap.labels.keys import Key, key_of
 from svmap.labels.spec import ClassSpec
 
@@ -58,6 +59,14 @@ class Legend:
             for c in self.classes
         )
 
+    def colored(self, chosen: Mapping[int, str | None]) -> "Legend":
+        """Give each class the colour `chosen` for its code, else its own, else a default."""
+        given = [chosen.get(entry.code) or entry.color for entry in self.classes]
+        colors = with_default_colors([entry.name for entry in self.classes], given)
+        return Legend(
+            replace(c, color=color) for c, color in zip(self.classes, colors, strict=True)
+        )
+
     def require_agreement(self, file: LabelInventory) -> None:
         """Refuse a mask whose own names show that it uses other codes."""
         for code, name in file.names.items():
@@ -82,6 +91,6 @@ def claims_of(configured: Mapping[int, ClassSpec]) -> dict[Any, int]:
         for key in [*map(key_of, spec.sources), *([name] if isinstance(name, str) else [])]:
             if claimed.setdefault(key, code) != code:
                 raise InputError(
-                    f"classes: '{key}' belongs to both {claimed[key]} and {code}. Keep it in one."
+                    f"`classes`: '{key}' belongs to both {claimed[key]} and {code}. Keep it in one."
                 )
     return claimed

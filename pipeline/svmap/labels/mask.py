@@ -33,13 +33,13 @@ class MaskLabels:
         self, spec: LabelSpec, crs: str | None, grid: Grid, zero_is_class: bool, regions: bool
     ) -> None:
         self._path, self._target = spec.labels, grid
-        self._lattice = Lattice.of(grid, spec.scene) if regions else None
+        self._file = spec.data.name if spec.data else spec.labels
         self.inventory, self.notes = LabelInventory(spec.labels), list[str]()
         if unused := [key for key in ("field", "layer", "where") if getattr(spec, key)]:
             raise InputError(
                 f"{self._path} is a raster, so `{unused[0]}` does not apply. Remove it."
             )
-        with opened(self._path) as dataset:
+        with opened(self._file) as dataset:
             if dataset.count != 1:
                 raise InputError(
                     f"{self._path} has {counted(dataset.count, 'band')}. "
@@ -49,7 +49,8 @@ class MaskLabels:
             names, colors = category_names(dataset), palette(dataset)
         self._alignment = Alignment(self._placed(crs), grid)
 
-        values, self.has_nodata = self._scan(block)
+        values, self.has_nodata, total = self._scan(block)
+        self._lattice = Lattice.of(grid, f"{self._own.shape} {total}") if regions else None
         ignored = keys_of(spec.ignore)
         if 0 in values and 0 not in ignored and not zero_is_class:
             if self.has_nodata:
@@ -115,7 +116,7 @@ class MaskLabels:
         return own
 
     def _read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        with opened(self._path) as dataset:
+        with opened(self._file) as dataset:
             stored = dataset.read(window=window)
             valid = np.isfinite(stored[0])
             if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
@@ -124,18 +125,19 @@ class MaskLabels:
                 valid &= ~equals(stored[0], dataset.nodata)
         return stored, valid
 
-    def _scan(self, block: tuple[int, int]) -> tuple[list[Any], bool]:
-        """The distinct values, and whether any pixel is nodata."""
+    def _scan(self, block: tuple[int, int]) -> tuple[list[Any], bool, float]:
+        """Return the distinct values, whether any pixel is nodata, and the values' sum."""
         values: set[Any] = set()
-        has_nodata = False
+        has_nodata, total = False, 0.0
         for window in block_tiles(self._own, block, 1):
             (stored,), valid = self._read(window)
             has_nodata |= not valid.all()
             run = stored[valid]
+            total += 0 if self._target.has_lattice else run.sum(dtype=np.float64)
             values.update(np.unique(np.r_[run[:1], run[1:][run[1:] != run[:-1]]]).tolist())
             if len(values) > _MOST_VALUES:
                 raise InputError(
                     f"{self._path} has more than {_MOST_VALUES:,} different values, so it is no "
                     "mask of class codes. Check that `labels` does not name the image."
                 )
-        return sorted(values), has_nodata
+        return sorted(values), has_nodata, total

@@ -13,7 +13,7 @@ from svmap.settings import MAX_CLASSES, MAX_CODE
 
 
 def build_legend(
-    configured: Mapping[int, ClassSpec], files: Sequence[LabelInventory]
+    configured: Mapping[int, ClassSpec], files: Sequence[LabelInventory], fewest: int = 2
 ) -> tuple[Legend, list[str]]:
     """The classes that the training labels hold, and notes."""
     names, claimed = _given_names(configured, files), claims_of(configured)
@@ -35,7 +35,7 @@ def build_legend(
     codes |= numbered
 
     used = sorted(set(codes.values()))
-    if not 2 <= len(used) <= MAX_CLASSES:
+    if not fewest <= len(used) <= MAX_CLASSES:
         raise InputError(
             f"{listing(found.path for found in files)}: the training labels hold {len(used):,} "
             f"class{'' if len(used) == 1 else 'es'} ({listing(spellings) or 'none'}), and a map "

@@ -91,9 +91,10 @@ class Lattice(NamedTuple):
     column: int
 
     @classmethod
-    def of(cls, grid: Grid, scene: str) -> "Lattice":
-        if grid.gcps or not grid.is_placed:
-            return cls(hash64(scene.encode()), 0, 0)
+    def of(cls, grid: Grid, mask: str = "") -> "Lattice":
+        """Where no geotransform says which scenes show one place, it is those with one `mask`."""
+        if not grid.has_lattice:
+            return cls(hash64(mask.encode()), 0, 0)
         column, row = ~grid.transform @ (0, 0)
         # Origins lie on whole or half pixels, so the rounding is kept away from both.
         return cls(0, -int(np.floor(row + 0.25)), -int(np.floor(column + 0.25)))

@@ -11,7 +11,9 @@ from typing import Self
 import numpy as np
 
 from svmap.errors import InputError
+from svmap.labels.raster import hash64, mix
 from svmap.labels.spec import SamplingSettings
+from svmap.record import Array
 from svmap.settings import MAX_TRAINING_PIXELS
 
 RARE_FLOOR = 50
@@ -21,13 +23,13 @@ RARE_FLOOR = 50
 class LabelledPixels:
     """Parallel arrays, with one entry for each pixel."""
 
-    features: np.ndarray  # (n, features) float64, unscaled
-    bands: np.ndarray  # (n, bands) float64, the values that the features were made of
-    classes: np.ndarray  # position in the legend
-    regions: np.ndarray
-    scenes: np.ndarray  # position among the training scenes
-    places: np.ndarray  # (n, 2) row and column, on the scene's `Lattice`
-    priorities: np.ndarray
+    features: Array  # (n, features) float64, unscaled
+    bands: Array  # (n, bands) float64, the values that the features were made of
+    classes: Array  # position in the legend
+    regions: Array  # uint64
+    scenes: Array  # position among the training scenes
+    pixels: Array  # (n, 2) row and column in that scene
+    priorities: Array
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -46,6 +48,11 @@ class LabelledPixels:
     def first(self, quotas: np.ndarray) -> Self:
         """Each class's quota of lowest priority, in order of class and then priority."""
         return self[lowest(self.classes, self.priorities, quotas)]
+
+
+def priorities_of(seed: int, scene: int, pixels: np.ndarray) -> np.ndarray:
+    """Hash (n, 2) rows and columns of the scene with that number."""
+    return mix(hash64(f"{seed} {scene}".encode()), pixels[:, 0] << 32 | pixels[:, 1])
 
 
 def quotas(counts: np.ndarray, total: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from svmap.errors import InputError
 from svmap.labels.mask import MaskLabels
 from svmap.labels.raster import LabelSource
 from svmap.labels.spec import LabelSpec
-from svmap.labels.table import is_table, read_table
+from svmap.labels.table import has_features, read_table
 from svmap.labels.vector import VectorLabels
 from svmap.raster.grid import Grid
 
@@ -16,7 +16,7 @@ def open_labels(
 ) -> LabelSource:
     """Without `regions`, a mask does not spend time on finding its patches."""
     crs = _crs(spec)
-    if is_table(spec.labels):
+    if has_features(spec):
         return VectorLabels(spec, read_table(spec, crs), grid)
     return MaskLabels(spec, crs, grid, zero_is_class, regions)
 

@@ -1,10 +1,12 @@
 """The settings that name labels and classes, and say how to sample them."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, WrapValidator, model_validator
 
 from svmap.settings import (
+    MAX_CODE,
     MAX_TRAINING_PIXELS,
     Color,
     Location,
@@ -35,6 +37,20 @@ class LabelSpec(Section):
     """Values that mean "not labelled"."""
     crs: Text | None = None
     """The labels' coordinate system, such as `EPSG:4326`. Default: what the file says."""
+    _data: Any = PrivateAttr(None)
+
+    @property
+    def data(self) -> Any:
+        """A GeoDataFrame or a rasterio MemoryFile, of which `labels` is then only the name."""
+        return self._data
+
+    def holding(self, name: str, data: Any) -> Self:
+        copy = self.model_copy(update={"labels": name})
+        copy._data = data
+        return copy
+
+
+Spec = TypeVar("Spec", bound=LabelSpec)
 
 
 class TestSpec(LabelSpec):
@@ -67,6 +83,17 @@ class ClassSpec(Section):
         return validate({} if given is None else given)
 
 
+def _distinct_codes(given: Any, validate: Any) -> Any:
+    if len(classes := validate(given)) < len(given):
+        raise ValueError("a code is given twice, in two spellings")
+    return classes
+
+
+Classes = Annotated[
+    dict[Annotated[int, Field(ge=0, le=MAX_CODE)], ClassSpec], WrapValidator(_distinct_codes)
+]
+
+
 class SamplingSettings(Section):
     """Which of the labelled pixels train the model."""
 
@@ -82,3 +109,8 @@ class SamplingSettings(Section):
         if self.per_class and "total" in self.model_fields_set:
             raise ValueError("give `total` or `per_class`, not both")
         return self
+
+
+def zero_is_class(classes: Mapping[int, ClassSpec]) -> bool:
+    """Tell whether `classes` makes the zeros of a mask a class."""
+    return 0 in classes or any("0" in spec.sources for spec in classes.values())

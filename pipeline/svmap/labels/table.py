@@ -10,6 +10,7 @@ import numpy as np
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio.io import MemoryFile
 
 from svmap.errors import InputError, listing, suggestion
 from svmap.labels import points
@@ -31,7 +32,13 @@ def is_table(path: str) -> bool:
     return path.lower().endswith(points.SUFFIXES) or bool(spatial_layers(path))
 
 
+def has_features(spec: LabelSpec) -> bool:
+    return is_table(spec.labels) if spec.data is None else not isinstance(spec.data, MemoryFile)
+
+
 def fields_of(spec: LabelSpec) -> list[str]:
+    if spec.data is not None:
+        return [str(name) for name in spec.data.columns.drop(spec.data.geometry.name)]
     if spec.labels.lower().endswith(points.SUFFIXES):
         return points.Sheet(spec.labels, None).fields
     with _reading(spec):
@@ -40,7 +47,12 @@ def fields_of(spec: LabelSpec) -> list[str]:
 
 def read_table(spec: LabelSpec, crs: str | None) -> Table:
     """`crs` overrides the file's own."""
-    path = spec.labels
+    path, frame = spec.labels, spec.data
+    if frame is not None:
+        column = frame.rename(columns=str)[_pick(path, "field", spec.field, fields_of(spec))]
+        values = column.astype(object).where(column.notna(), None).tolist()
+        shapes = shapely.force_2d(frame.geometry.to_numpy())
+        return Table(shapes, values, crs or (frame.crs and frame.crs.to_wkt()))
     with _reading(spec):
         if path.lower().endswith(points.SUFFIXES):
             sheet = points.Sheet(path, crs)

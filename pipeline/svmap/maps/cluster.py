@@ -1,112 +1,60 @@
-"""Running tiles with dask, on local threads or on a cluster.
-
-Results come back to the calling thread one at a time, and only a few are ever waiting. That one
-thread writes the map, which is what makes every scheduler safe.
-"""
+"""Run tiles on a dask.distributed cluster. Results come back in order, to the one writer."""
 
 import contextlib
-import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Protocol
-
-import dask.local
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from typing import Any
 
 from svmap.errors import InputError
+from svmap.parallel import prefetch
 
 _CONNECT_SECONDS = 10
+_SECONDS_WITHOUT_WORKERS = 60  # once there have been some; a nanny replaces one far sooner
 
 
-class Scheduler(Protocol):
-    def each(
-        self, work: Callable[[Any, Any], Any], items: Sequence[Any], consume: Callable[[Any], None]
-    ) -> None:
-        """Call `consume(work(shared, item))` for each item, in any order.
+class Cluster:
+    """A client whose tasks all get `shared`, which travels to each worker once."""
 
-        `work` may run anywhere, and `shared` is what the scheduler was started with.
-        """
+    def __init__(self, client: Any, shared: Any) -> None:
+        self._client, self._had_workers = client, bool(client.nthreads())
+        # As a task's result, unlike scattered data, it survives the loss of every worker.
+        self._shared = client.submit(_same, shared, pure=False)
 
+    def map(self, work: Callable[[Any, Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """Yield `work(shared, item)` for each item."""
+        from distributed import KilledWorker
 
-@dataclass(frozen=True)
-class Threads:
-    shared: Any
-    count: int
+        futures = (self._client.submit(work, self._shared, item, pure=False) for item in items)
+        try:
+            yield from map(
+                self._result, prefetch(futures, 4 + 2 * sum(self._client.nthreads().values()))
+            )
+        except (KilledWorker, CancelledError, ImportError, OSError) as error:
+            raise ClusterError(
+                f"The dask cluster could not do the work ({error!r}). Check that the scheduler is "
+                "up, and that the workers have this svmap and enough memory."
+            ) from None
 
-    def each(
-        self, work: Callable[[Any, Any], Any], items: Sequence[Any], consume: Callable[[Any], None]
-    ) -> None:
-        # dask keeps the results that it is asked for, so it is asked for a task that drops each.
-        graph: dict[Any, Any] = {}
-        # dask breaks ties by the keys' text, and tiles share decoded blocks only if done in order.
-        indexes = [f"{len(items) - number:012}" for number in range(len(items))]
-        for index, item in zip(indexes, items, strict=True):
-            graph["work", index] = (partial(work, self.shared, item),)
-            graph["drop", index] = (_drop, ("work", index))
-
-        def finished(key: Any, result: Any, *_: Any) -> None:
-            if key[0] == "work":
-                consume(result)
-
-        # Hooks are (start, start_state, pretask, posttask, finish).
-        keys, hooks = [("drop", index) for index in indexes], [(None, None, None, finished, None)]
-        if self.count == 1:
-            dask.local.get_sync(graph, keys, callbacks=hooks)
-            return
-        pool = ThreadPoolExecutor(self.count)
-        try:  # With tasks in the pool's queue, no thread waits while this one consumes a result.
-            dask.local.get_async(pool.submit, 2 * self.count, graph, keys, callbacks=hooks)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def _result(self, future: Any) -> Any:
+        address, idle = self._client.scheduler.address, 0
+        while not (self._had_workers and idle > _SECONDS_WITHOUT_WORKERS):
+            with contextlib.suppress(TimeoutError):
+                result, self._had_workers = future.result(timeout=1), True
+                return result
+            if (idle := 0 if self._client.nthreads() else idle + 1) == 1:
+                print(f"Waiting for a worker to join {address}.", file=sys.stderr)
+        raise ClusterError(
+            f"The dask cluster at {address} has lost all its workers. Start some, and try again."
+        )
 
 
-def _drop(result: Any) -> None:
-    return None
+class ClusterError(InputError):
+    """The cluster has failed, which is no fault of the scene at hand."""
 
 
 def _same(shared: Any) -> Any:
     return shared
-
-
-class Cluster:
-    def __init__(self, client: Any, shared: Any) -> None:
-        self._client = client
-        # As a task's result, unlike scattered data, it survives the loss of every worker.
-        self._shared = client.submit(_same, shared, pure=False)
-
-    def each(
-        self, work: Callable[[Any, Any], Any], items: Sequence[Any], consume: Callable[[Any], None]
-    ) -> None:
-        from distributed import KilledWorker, as_completed
-
-        client = self._client
-        waiting = (client.submit(work, self._shared, item, pure=False) for item in items)
-        try:
-            first = itertools.islice(waiting, 4 + 2 * sum(client.nthreads().values()))
-            running = as_completed(first, loop=client.loop)
-            for future in running:
-                running.update(itertools.islice(waiting, 1))
-                consume(future.result())
-                future.release()
-        except (KilledWorker, CancelledError, ImportError) as error:
-            raise InputError(
-                f"The dask cluster could not do the work ({type(error).__name__}). Check that the "
-                "scheduler is up, and that the workers have this svmap and enough memory."
-            ) from None
-
-
-@contextlib.contextmanager
-def started(shared: Any, threads: int, address: str | None) -> Iterator[Scheduler]:
-    """A scheduler whose tasks all get `shared`, which travels to each worker once."""
-    if address is None:
-        yield Threads(shared, threads)
-        return
-    with contextlib.closing(connect(address)) as client:
-        if not client.nthreads():
-            print(f"Waiting for a worker to join {address}.", file=sys.stderr)
-        yield Cluster(client, shared)
 
 
 def connect(address: str) -> Any:

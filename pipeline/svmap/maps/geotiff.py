@@ -2,7 +2,7 @@
 
 import contextlib
 import errno
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,60 +11,93 @@ import rasterio
 import rasterio.shutil
 from rasterio.windows import Window
 
+from svmap import __version__
 from svmap.analysis.areas import ClassAreas, measure_areas
-from svmap.files import atomic, scratch, write_text
-from svmap.maps.paths import LAYERS, MAP, Destination
+from svmap.errors import InputError
+from svmap.files import scratch
 from svmap.model.model import Model
-from svmap.output import digests, styles
-from svmap.raster.gdal import CLASS_TAG, GDAL_ERRORS, reason
+from svmap.output.digests import Checksum, content_digest, raster_digest
+from svmap.output.ownership import (
+    Owner,
+    objection,
+    publish,
+    remove_results,
+    require_replaceable,
+    write_results,
+)
+from svmap.output.paths import LAYERS, MAP, OUTDATED, Destination
+from svmap.output.styles import class_tags, rgb, sidecars
+from svmap.raster.gdal import GDAL_ERRORS, opened, reason
 from svmap.raster.grid import Grid
 from svmap.training.applicability import NO_VALUE, ONE
 
-# Takes a window's (band, row, column) values for the map and for each layer, by name.
-Write = Callable[[Window, Mapping[str, np.ndarray]], None]
+Tiles = Iterable[tuple[Window, Mapping[str, np.ndarray]]]  # (band, row, column) by layer
 
 _GDAL = {"GDAL_CACHEMAX": 32 << 20, "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
 
 
-def write_map(
-    to: Destination, grid: Grid, model: Model, produce: Callable[[Write], None], threads: int
+def write_cogs(
+    to: Destination, owner: Owner, grid: Grid, model: Model, tiles: Tiles, threads: int
 ) -> ClassAreas:
-    """`produce` writes every tile once. Earlier files stay until all the new ones are whole.
+    """Write a map and its layers. The earlier files stay until all the new ones are whole.
 
     A COG cannot be updated in place, so the tiles go to a plain GeoTIFF that is then copied.
     """
-    paths = to.paths()
+    paths, styles = to.rasters(), sidecars(to.map, model.legend)
+    masks = [Path(f"{path}.msk") for path in paths.values()]
+
+    def require_all_replaceable() -> None:
+        for path in (*to.files(), *masks):
+            require_replaceable(path, owner, styles.get(path))
+
+    require_all_replaceable()
     try:
         with rasterio.Env(**_GDAL), contextlib.ExitStack() as files:
-            for name, path in paths.items():
-                digests.require_replaceable(path, name)
-            plain = {
-                name: files.enter_context(scratch(path.parent)) for name, path in paths.items()
-            }
-            # Left in reverse, so the map appears last.
-            whole = {name: files.enter_context(atomic(path)) for name, path in paths.items()}
-            _write_tiles(plain, grid, model, produce)
+            plain, whole = (
+                {name: files.enter_context(scratch(path.parent)) for name, path in paths.items()}
+                for _ in range(2)
+            )
+            checksums, digests = _write_tiles(plain, grid, model, tiles), dict[str, str]()
             for name in paths:
                 _copy(plain[name], whole[name], name, grid, threads)
                 plain[name].unlink()
-            class_areas = measure_areas(grid, digests.read_back(whole[MAP]))
-            for name in to.layers:
-                for _ in digests.read_back(whole[name]):
-                    pass
-            _clear(to)
-            for sidecar, text in styles.sidecars(to.map, model.legend).items():
-                write_text(sidecar, text)
+            areas = measure_areas(grid, _read_back(whole, checksums, digests))
+            require_all_replaceable()  # A long map leaves time for an edit.
+            # So that the old map is never seen under new class names, nor the new with old layers
+            for path in to._replace(layers=LAYERS).rasters().values():
+                if path.exists() and not objection(path, owner):
+                    Path(f"{path}.ovr").unlink(missing_ok=True)
+                    remove_results([Path(f"{path}.aux.xml"), path], owner)
+            write_results(styles, owner)
+            for name in reversed(paths):
+                publish(whole[name], paths[name], owner, digests[name])
     except GDAL_ERRORS as error:
         raise OSError(errno.EIO, reason(error), str(to.map)) from None
-    return class_areas
+    return areas
 
 
-def _clear(to: Destination) -> None:
-    """So that the old map is never seen under new class names, nor the new one with old layers."""
-    for name, path in to._replace(layers=LAYERS).paths().items():
-        if name in (MAP, *to.layers) or (path.exists() and digests.is_ours(path, name)):
-            for ending in ("", ".ovr", ".msk", ".aux.xml"):
-                Path(f"{path}{ending}").unlink(missing_ok=True)
+def set_aside(to: Destination, owner: Owner) -> None:
+    """Move a failed scene's earlier map from among the current ones, unless it is not ours."""
+    if not to.map.exists() or objection(to.map, owner):
+        return
+    files = to._replace(layers=LAYERS).files()
+    for path in [path for path in files if path.exists() and not objection(path, owner)]:
+        if not objection(moved := to.root / OUTDATED / path.relative_to(to.root), owner):
+            publish(path, moved, owner, content_digest(path, path.name))
+
+
+def _read_back(
+    paths: Mapping[str, Path], checksums: Mapping[str, Checksum], digests: dict[str, str]
+) -> Iterator[tuple[Window, np.ndarray]]:
+    """Yield the map's tiles, and fill in `digests`. GDAL may not report a write that failed."""
+    for name, path in paths.items():
+        with contextlib.suppress(InputError), opened(str(path)) as dataset:
+            found = Checksum(dataset.shape)
+            yield from (tile for tile in found.read(dataset) if name == MAP)
+            if str(found) == str(checksums[name]):
+                digests[name] = raster_digest(dataset, found)
+        if name not in digests:
+            raise OSError(errno.EIO, "the map did not reach the disk whole", str(path.parent))
 
 
 def _block(grid: Grid) -> int:
@@ -73,23 +106,19 @@ def _block(grid: Grid) -> int:
 
 
 def _write_tiles(
-    paths: Mapping[str, Path], grid: Grid, model: Model, produce: Callable[[Write], None]
-) -> None:
-    checksums = {name: digests.Checksum(grid.shape) for name in paths}
-
-    def write(window: Window, values: Mapping[str, np.ndarray]) -> None:
-        for name, dataset in datasets.items():
-            dataset.write(values[name], window=window)
-            checksums[name].add(window, values[name])
-
+    paths: Mapping[str, Path], grid: Grid, model: Model, tiles: Tiles
+) -> dict[str, Checksum]:
+    checksums = {name: Checksum(grid.shape) for name in paths}
     with contextlib.ExitStack() as stack:
         datasets = {
             name: stack.enter_context(_create(path, name, grid, model))
             for name, path in paths.items()
         }
-        produce(write)
-        for name, dataset in datasets.items():
-            dataset.update_tags(**digests.tags(name, checksums[name]))
+        for window, values in tiles:
+            for name, dataset in datasets.items():
+                dataset.write(values[name], window=window)
+                checksums[name].add(window, values[name])
+    return checksums
 
 
 @contextlib.contextmanager
@@ -102,9 +131,10 @@ def _create(path: Path, name: str, grid: Grid, model: Model) -> Iterator[Any]:
     layout |= {"interleave": "band", "photometric": "palette" if name == MAP else "minisblack"}
     with rasterio.open(path, "w", driver="GTiff", **profile, **layout) as dataset:
         dataset.descriptions = bands
+        dataset.update_tags(TIFFTAG_SOFTWARE=f"svmap {__version__}")
         if name == MAP:
-            dataset.write_colormap(1, {entry.code: styles.rgb(entry) for entry in classes})
-            dataset.update_tags(**{f"{CLASS_TAG}{entry.code}": entry.name for entry in classes})
+            dataset.write_colormap(1, {entry.code: rgb(entry) for entry in classes})
+            dataset.update_tags(**class_tags(model.legend))
         else:
             dataset.scales = [1 / ONE] * len(bands)
         yield dataset

@@ -1,15 +1,12 @@
 """A small picture of a scene and its map, gathered from the tiles as they pass."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.files import atomic
-from svmap.maps.paths import MAP
 from svmap.model.prediction import Tile
+from svmap.output.paths import MAP
 from svmap.raster.bands import Bands
 from svmap.raster.grid import Grid
 
@@ -56,8 +53,8 @@ class Preview:
                 self._layers[name] = np.zeros(self._shape, part.dtype)
             self._layers[name][top : top + len(part), left : left + part.shape[1]] = part
 
-    def save(self, path: Path, nodata: int) -> None:
-        """`image` is RGBA, stretched from the 2nd to the 98th percentile. Layers are as stored."""
+    def finish(self, nodata: int) -> dict[str, np.ndarray]:
+        """Return the layers as stored, and an RGBA `image` from the 2nd to the 98th percentile."""
         valid = self._layers[MAP] != nodata
         image = np.zeros((*valid.shape, 4), np.uint8)
         image[valid, 3] = 255
@@ -65,6 +62,4 @@ class Preview:
             if len(values := self._layers.pop(name)[valid]):
                 stretched = np.interp(values, np.percentile(values, (2, 98)), (0, 1))
                 image[valid, channel] = 255 * stretched**_BRIGHTENING
-        with atomic(path) as partial, partial.open("wb") as file:
-            arrays: dict[str, Any] = self._layers
-            np.savez(file, image=image, **arrays)
+        return {"image": image, **self._layers}

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from svmap.settings import Listed, Lowercase, Section, Text, Texts, WindowSide
 
@@ -18,6 +18,11 @@ class MapSettings(Section):
     """Any of `confidence`, `probabilities` and `novelty`, to write beside each map."""
     majority: WindowSide | None = None
     """The side of a majority filter's window: odd, from 3 to 51. Default: no filter."""
+
+    @field_validator("layers")
+    @classmethod
+    def _once_each(cls, layers: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(layers)))
 
 
 class ComputeSettings(Section):

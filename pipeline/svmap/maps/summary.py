@@ -1,9 +1,6 @@
-"""What is known of a finished map. Apart from `mapping`, so that reading it loads nothing heavy."""
-
-from collections.abc import Collection, Mapping
+"""What is known of a finished map."""
 
 from svmap.analysis.estimates import Areas
-from svmap.errors import listing
 from svmap.record import Record
 
 
@@ -18,17 +15,3 @@ class MapSummary(Record):
     def areas(self) -> Areas:
         unit, sizes = ("pixels", self.pixels) if self.hectares is None else ("ha", self.hectares)
         return Areas(unit=unit, mapped=list(sizes.values()))
-
-
-def merged_notes(maps: Mapping[str, MapSummary], said: Collection[str] = ()) -> list[str]:
-    """The notes that are not yet `said`, with one for all that differ only in the scene's name."""
-    alike: dict[tuple[str, ...], list[tuple[str, str]]] = {}
-    for name, summary in maps.items():
-        for note in (note for note in summary.notes if note not in said):
-            alike.setdefault(tuple(note.split(f"'{name}'")), []).append((f"'{name}'", note))
-    return [
-        f"{note} The same holds for {listing(name for name, _ in others)}."
-        if others and first in note
-        else note
-        for (first, note), *others in alike.values()
-    ]

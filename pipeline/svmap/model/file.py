@@ -1,5 +1,6 @@
 """`model.npz`: plain arrays and a JSON header. The format is set out in docs/outputs.md."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -19,11 +20,11 @@ from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
 from svmap.features.feature_set import FeatureSet
 from svmap.features.scaling import Scaling
-from svmap.files import atomic
 from svmap.labels.legend import Class, Legend
+from svmap.model.migrate import from_format_1
 from svmap.model.model import Model
 from svmap.record import Record
-from svmap.settings import MAX_CLASSES, MAX_CODE, MAX_TRAINING_PIXELS
+from svmap.settings import MAX_CLASSES, MAX_CODE
 from svmap.training.applicability import ApplicabilityDomain
 from svmap.training.record import Training
 from svmap.training.settings import KernelName, Multiclass
@@ -67,8 +68,8 @@ class _Header(Record):
     training: Training
 
 
-def save_model(model: Model, path: Path) -> None:
-    classifier, evidence = model.classifier, model.require_evidence("saving")
+def model_bytes(model: Model) -> bytes:
+    classifier, domain = model.classifier, model.domain
     form: _Machine | _Scores
     if isinstance(classifier, SVM):
         name, *numbers = astuple(classifier.kernel)
@@ -80,32 +81,34 @@ def save_model(model: Model, path: Path) -> None:
         )
     else:
         form = _Scores(kind="linear" if classifier.whitening is None else "quadratic")
+    novelty = None
+    if domain:
+        novelty = _Novelty(threshold=domain.aoa_threshold, novel_fraction=domain.novel_fraction)
     header = _Header(
         format=FORMAT,
         written_by=f"svmap {__version__}",
         recipe=model.feature_set,
         classes=[_Class(**vars(entry)) for entry in model.legend.classes],
         classifier=form,
-        novelty=_Novelty(threshold=evidence.reach, novel_fraction=evidence.novel_fraction),
+        novelty=novelty,
         training=model.training,
     )
     arrays: dict[str, Any] = {
-        field.name: value
-        for part in (model, model.scaling, classifier, evidence)
+        "odds" if field.name == "platt_coef" else field.name: value
+        for part in filter(None, (model, model.scaling, classifier, domain))
         for field in fields(part)
         if isinstance(value := getattr(part, field.name), np.ndarray)
     }
-    arrays["odds"] = arrays.pop("platt_coef")
-    with atomic(path) as partial, partial.open("wb") as file:
-        text = np.frombuffer(header.model_dump_json().encode(), np.uint8)
-        np.savez_compressed(file, header=text, **arrays)
+    text = np.frombuffer(header.model_dump_json().encode(), np.uint8)
+    np.savez_compressed(file := io.BytesIO(), header=text, **arrays)
+    return file.getvalue()
 
 
 def load_model(path: str | PathLike[str]) -> Model:
     """Read a `model.npz`. Nothing in the file is ever run."""
     try:
         with (
-            Path(path).open("rb") as file,
+            Path(path).expanduser().open("rb") as file,
             np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
         ):
             header = json.loads(archive["header"].tobytes())
@@ -115,7 +118,7 @@ def load_model(path: str | PathLike[str]) -> Model:
                     f"{FORMAT}. Upgrade svmap."
                 )
             if header["format"] == 1:
-                _from_format_1(header)
+                from_format_1(header)
             return _assemble(_Header.model_validate(header), _Arrays(archive))
     except InputError:
         raise
@@ -131,19 +134,6 @@ _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
     *(KeyError, TypeError, ValueError, AttributeError, OverflowError),
 )
-
-
-def _from_format_1(header: dict[str, Any]) -> None:
-    """It has no training samples, no calibration, and only a confusion matrix for accuracies."""
-    from svmap.analysis.confusion import metrics_of_matrix  # It loads SciPy.
-
-    tuning = header["training"]["tuning"]
-    old = tuning["validation"]
-    if not 0 < np.abs(old["confusion"]).sum() <= MAX_TRAINING_PIXELS:
-        raise ValueError("That is no confusion matrix.")
-    added = {"metric": "accuracy", "score": old["accuracy"]}
-    tuning["validation"] = dict(metrics_of_matrix(old["confusion"])) | added | old
-    header["novelty"] = None
 
 
 class _Arrays:
@@ -196,13 +186,12 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
             for candidate in training.tuning.grid
         )
     )
-    evidence, count = None, sum(training.pixels)
+    domain, count = None, sum(training.pixels)
     if header.novelty:
         _require(count > 0)
-        evidence = ApplicabilityDomain(
+        domain = ApplicabilityDomain(
             array("samples", count, features, dtype=np.float32),
             array.indexes("labels", count, classes),
-            array("odds", len(pairs(classes)), 2),
             header.novelty.threshold,
             header.novelty.novel_fraction,
         )
@@ -213,7 +202,8 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
         legend=Legend(Class(**dict(entry)) for entry in header.classes),
         classifier=_classifier(header, array, classes, features),
         training=training,
-        evidence=evidence,
+        platt_coef=array("odds", len(pairs(classes)), 2) if domain else None,
+        domain=domain,
     )
 
 

@@ -9,12 +9,12 @@ from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.expansion import pairs
 from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
-from svmap.files import write_text
 from svmap.labels.keys import tidy
 from svmap.model.model import Model
+from svmap.output.ownership import Owner, write_results
 
 
-def export(model: Model, folder: Path) -> list[Path]:
+def export(model: Model, folder: Path, owner: Owner) -> list[Path]:
     """Returns the files that it wrote."""
     files = {
         "svmap.model": model_lines(model),
@@ -23,11 +23,10 @@ def export(model: Model, folder: Path) -> list[Path]:
             f"{k} {tidy(name)}" for k, name in enumerate(model.feature_set.names, 1)
         ),
     }
-    if evidence := model.evidence:
-        files["svmap.samples"] = map(_row, model.codes[evidence.labels, None], evidence.samples)
-    for name, lines in files.items():
-        write_text(folder / name, "".join(f"{line}\n" for line in lines))
-    return [folder / name for name in files]
+    if domain := model.domain:
+        files["svmap.samples"] = map(_row, model.codes[domain.labels, None], domain.samples)
+    texts = {name: "".join(f"{line}\n" for line in lines) for name, lines in files.items()}
+    return write_results({folder / name: text.encode() for name, text in texts.items()}, owner)
 
 
 def model_lines(model: Model) -> Iterator[str]:
@@ -35,9 +34,12 @@ def model_lines(model: Model) -> Iterator[str]:
     kernel, by_nu = svm.kernel, model.training.tuning.kind.classifier == "nu-svm"
     yield f"svm_type {'nu_svc' if by_nu else 'c_svc'}"
     yield f"kernel_type {kernel.name}"
-    yield from [f"degree {kernel.degree}"] * (kernel.name == "polynomial")
-    yield from [f"gamma {kernel.gamma}"] * (kernel.name != "linear")
-    yield from [f"coef0 {kernel.coef0}"] * (kernel.name in ("polynomial", "sigmoid"))
+    if kernel.name == "polynomial":
+        yield f"degree {kernel.degree}"
+    if kernel.name != "linear":
+        yield f"gamma {kernel.gamma}"
+    if kernel.name in ("polynomial", "sigmoid"):
+        yield f"coef0 {kernel.coef0}"
     yield f"nr_class {svm.n_classes}"
     yield f"total_sv {len(svm.vectors)}"
     for title, values in (("rho", -svm.intercepts), ("label", model.codes), ("nr_sv", svm.counts)):

@@ -1,48 +1,48 @@
 """The one route from a scene's pixels to class labels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from svmap.analysis.estimates import Assessment
 from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.predictor.predictor import Predictor
 from svmap.classifiers.svm.machine import SVM
 from svmap.errors import InputError, listing
-from svmap.features.compute import compute
 from svmap.features.feature_set import FeatureSet
 from svmap.features.scaling import Scaling
 from svmap.labels.legend import Legend
-from svmap.parallel import CHUNK
-from svmap.raster.source import Patch
-from svmap.training.applicability import NO_VALUE, ONE, ApplicabilityDomain
-from svmap.training.record import Training
+from svmap.output.ownership import Owner, write_results
+from svmap.output.paths import MAP
+from svmap.training.applicability import ApplicabilityDomain
+from svmap.training.record import Training, Validation
 
 if TYPE_CHECKING:
     from xarray import DataArray
 
-_CHUNK_VALUES = 1 << 22  # Features exist only for this many values at a time.
-
-
-class Classified(NamedTuple):
-    """The layers are (bands, row, column) uint8, with no band if they were not asked for."""
-
-    codes: np.ndarray  # (row, column)
-    probabilities: np.ndarray
-    novelty: np.ndarray
+    from svmap.catalog.arrays import SceneLike
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A trained model. Its maps and layers are lazy arrays on the scene's coordinates.
+
+    Each reads a few patches at once, to refuse a scene in other units unless `allow_drift`.
+    """
+
     feature_set: FeatureSet
     scaling: Scaling
     ranges: np.ndarray  # (bands, 3): `drift.ranges` of the training scenes
     legend: Legend
     classifier: SVM | DiscriminantModel
     training: Training
-    evidence: ApplicabilityDomain | None  # Format 1 has none.
+    platt_coef: np.ndarray | None  # (pairs, 2). Format 1 has neither this nor a domain.
+    domain: ApplicabilityDomain | None
+    test: Assessment | None = None  # on a holdout, where `svmap.train` set one aside; never saved
 
     def __repr__(self) -> str:
         classes = listing(f"{entry.code} {entry.name}" for entry in self.legend.classes)
@@ -64,64 +64,49 @@ class Model:
         codes = [entry.code for entry in self.legend.classes]
         return np.array(codes, np.min_scalar_type(max(*codes, self.nodata)))
 
-    def classify(self, scene: "DataArray", *, allow_drift: bool = False) -> "DataArray":
-        """Lazy (y, x) class codes for a (band, y, x) array, such as `open_scene` gives.
+    @property
+    def validation(self) -> Validation:
+        """The accuracy of the chosen parameters on regions that were held out in turn."""
+        return self.training.tuning.validation
 
-        A few patches are read at once, to refuse a scene in other units than the training data.
-        """
-        from svmap.model.arrays import classify  # xarray takes half a second to load.
+    @property
+    def params(self) -> dict[str, float]:
+        return dict(self.training.tuning.params)
 
-        return classify(self, scene, allow_drift)
+    @property
+    def notes(self) -> list[str]:
+        """All that training dropped, assumed or could not validate."""
+        return [*self.training.notes, *self.training.tuning.notes]
 
-    def require_evidence(self, purpose: str) -> ApplicabilityDomain:
-        if self.evidence is None:
+    def classify(self, scene: "SceneLike", *, allow_drift: bool = False) -> "DataArray":
+        """Return (y, x) class codes, with `nodata` where the scene has none."""
+        return self._predict(scene, MAP, allow_drift)
+
+    def probabilities(self, scene: "SceneLike", *, allow_drift: bool = False) -> "DataArray":
+        """Return (class, y, x) float32 probabilities, with NaN for no data."""
+        return self._predict(scene, "probabilities", allow_drift)
+
+    def confidence(self, scene: "SceneLike", *, allow_drift: bool = False) -> "DataArray":
+        """Return the (y, x) float32 probability of the class that `classify` gives."""
+        return self._predict(scene, "confidence", allow_drift)
+
+    def novelty(self, scene: "SceneLike", *, allow_drift: bool = False) -> "DataArray":
+        """Return the (y, x) float32 distance from the training pixels. Over 1 is novel."""
+        return self._predict(scene, "novelty", allow_drift)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a file for `load_model`. It replaces only an earlier `save`, unless `overwrite`."""
+        from svmap.model.file import model_bytes
+
+        write_results({Path(path).expanduser(): model_bytes(self)}, Owner(overwrites=overwrite))
+
+    def require_layers(self) -> None:
+        if self.domain is None:
             raise InputError(
-                f"This model was saved by svmap 0.1, without what {purpose} needs. Train it again."
+                "This model was saved by svmap 0.1, without what a layer needs. Train it again."
             )
-        return self.evidence
 
-    def classify_patch(
-        self,
-        patch: Patch,
-        wanted: np.ndarray | None = None,
-        *,
-        probabilities: bool = False,
-        novelty: np.ndarray | None = None,
-    ) -> Classified:
-        """Of the valid pixels that are `wanted`. `novelty` says where to measure that."""
-        valid = patch.valid if wanted is None else patch.valid & wanted
-        codes = np.full(valid.size, self.nodata, self.codes.dtype)
-        shares = np.full((len(self.legend) * probabilities, valid.size), NO_VALUE, np.uint8)
-        distances = np.full(valid.size * (novelty is not None), NO_VALUE, np.uint8)
-        for at, samples in self._scaled(patch, np.flatnonzero(valid)):
-            # Slices are several times quicker than indexes.
-            where = slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at
-            if probabilities:
-                platt_coef = self.require_evidence("a layer").platt_coef
-                labels, found = self.predictor.with_probabilities(samples, platt_coef)
-                found *= ONE
-                for row, values in zip(shares, np.rint(found, out=found), strict=True):
-                    row[where] = values
-            else:
-                labels = self.predictor(samples)
-            codes[where] = self.codes[labels]
-            if novelty is not None and (asked := novelty.ravel()[where]).any():
-                measured = samples if asked.all() else np.asfortranarray(samples[asked])
-                distances[at[asked]] = self.require_evidence("a layer").novelty(measured)
-        return Classified(
-            codes.reshape(valid.shape),
-            shares.reshape(-1, *valid.shape),
-            distances.reshape(-1, *valid.shape),
-        )
+    def _predict(self, scene: "SceneLike", layer: str, allow_drift: bool) -> "DataArray":
+        from svmap.model.arrays import predict_array  # xarray takes half a second to load.
 
-    def _scaled(self, patch: Patch, at: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some of the ascending flat positions `at`, and their (n, features) samples, in turn."""
-        step = min(CHUNK, _CHUNK_VALUES // max(len(self.scaling.centre), len(self.legend)))
-        for start in range(0, len(at), step):
-            part = at[start : start + step]
-            samples = self.scaling(compute(self.feature_set, patch, part), len(part))
-            if not np.isfinite(samples).all():  # A value beyond float32 is no measurement.
-                finite = np.isfinite(samples).all(axis=1)
-                part, samples = part[finite], np.asfortranarray(samples[finite])
-            if len(part):
-                yield part, samples
+        return predict_array(self, scene, layer, allow_drift)

@@ -1,19 +1,30 @@
-"""A window of the map as it is delivered: classified, smoothed, and with its layers."""
+"""The one route from a scene's pixels to its map and layers."""
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.maps.paths import MAP
+from svmap.catalog.spec import SceneSpec
+from svmap.features.compute import compute
 from svmap.model.model import Model
+from svmap.notes import Note
+from svmap.output.paths import MAP
+from svmap.parallel import CHUNK
+from svmap.raster.adjust import Wrapper
 from svmap.raster.grid import Grid, grown, slices
-from svmap.raster.source import Pixels, SceneReader
-from svmap.spatial.majority import majority_filter, window_counts
+from svmap.raster.source import Patch, Pixels, SceneReader
+from svmap.spatial.majority import majority_filter
 from svmap.training.applicability import NO_VALUE, ONE
+from svmap.training.compatibility import check_compatible
 
+if TYPE_CHECKING:
+    from svmap.raster.arrays import ArrayScene
+
+_CHUNK_VALUES = 1 << 22  # Features exist only for this many values at a time.
 _PROBES = 10_000  # pixels of a scene whose novelty is always measured
 
 
@@ -23,6 +34,30 @@ class Tile(NamedTuple):
     novel: np.ndarray  # how many of the probed pixels are novel, and how many were probed
 
 
+@dataclass(frozen=True)
+class Prediction(Wrapper):
+    """A scene's map as a view, for a map that is not written."""
+
+    model: Model
+    majority: int | None
+
+    @property
+    def count(self) -> int:
+        return 1
+
+    def read(self, window: Window) -> Pixels:
+        scene = SceneReader("", self.source, self.model.feature_set.halo)
+        codes = predict_tile(self.model, scene, window, self.majority).values[MAP]
+        return Pixels(codes, codes[0] != self.model.nodata)
+
+
+def predicted_map(
+    model: Model, name: str, spec: "SceneSpec | ArrayScene", majority: int | None
+) -> tuple[SceneReader, list[Note]]:
+    scene, notes = check_compatible(model.feature_set, model.ranges, name, spec)
+    return SceneReader(name, Prediction(scene.view, model, majority)), notes
+
+
 def predict_tile(
     model: Model,
     scene: SceneReader,
@@ -30,40 +65,81 @@ def predict_tile(
     majority: int | None,
     layers: Collection[str] = (),
 ) -> Tile:
+    """Predict a window as it is written: after the majority filter, with layers in hundredths."""
     outer = grown(window, (majority or 1) // 2, scene.grid)
     patch, inner, probes = scene.read(outer), slices(window, outer), _probes(scene.grid, window)
     measured = np.zeros(patch.valid.shape, np.bool_)
     measured[inner][... if "novelty" in layers else probes] = True
-    codes, shares, novelty = model.classify_patch(
-        patch,
-        probabilities="probabilities" in layers or "confidence" in layers,
-        novelty=measured if model.evidence else None,
-    )
-    codes = majority_filter(codes, model.nodata, majority)[inner]
-    values = {MAP: codes[None], "probabilities": shares[:, *inner], "novelty": novelty[:, *inner]}
-    if "confidence" in layers:
-        written = np.searchsorted(model.codes, codes).clip(max=len(model.codes) - 1)
-        values["confidence"] = np.take_along_axis(values["probabilities"], written[None], 0)
+    values = predict_patch(model, patch, layers, measured, majority)
+    values = {name: own[:, *inner] for name, own in values.items()}
     probed = values["novelty"][:, *probes]
-    probed = probed[probed != NO_VALUE]
     return Tile(
         {name: values[name] for name in (MAP, *layers)},
         Pixels(patch.values[:, *inner], patch.valid[inner], patch.padded.filled),
-        np.array([np.count_nonzero(probed > ONE), len(probed)]),
+        np.array([np.sum((probed > ONE) & (probed != NO_VALUE)), np.sum(probed != NO_VALUE)]),
     )
 
 
-def delivered_at(
-    model: Model, scene: SceneReader, window: Window, majority: int | None, at: np.ndarray
-) -> np.ndarray:
-    """The map's classes at flat positions of a window, as positions in the legend, or -1."""
-    outer = grown(window, (majority or 1) // 2, scene.grid)
-    patch, inner = scene.read(outer), slices(window, outer)
-    wanted = np.zeros(patch.valid.shape, np.bool_)
-    wanted[inner][np.divmod(at, window.width)] = True
-    codes = model.classify_patch(patch, window_counts(wanted, majority or 1) > 0).codes
-    codes = majority_filter(codes, model.nodata, majority)[inner].ravel()[at]
-    return np.where(codes == model.nodata, -1, np.searchsorted(model.codes, codes))
+def predict_patch(
+    model: Model,
+    patch: Patch,
+    layers: Collection[str],
+    measured: np.ndarray,
+    majority: int | None = None,
+    rounded: bool = True,
+) -> dict[str, np.ndarray]:
+    """Return the map and layers by name, each (band, row, column), with NO_VALUE for no data.
+
+    Novelty is only `measured` where that is true. Probabilities are float32 unless `rounded`.
+    """
+    shape, size = patch.valid.shape, patch.valid.size
+    platt_coef = model.platt_coef if {"probabilities", "confidence"} & set(layers) else None
+    codes, novelty = (
+        np.full(size, model.nodata, model.codes.dtype),
+        np.full(size, NO_VALUE, np.uint8),
+    )
+    count = 0 if platt_coef is None else len(model.legend)
+    shares = np.full((count, size), NO_VALUE, np.uint8 if rounded else np.float32)
+    for at, samples in _scaled(model, patch):
+        # Slices are several times quicker than indexes.
+        where = slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at
+        if platt_coef is None:
+            labels = model.predictor(samples)
+        else:
+            labels, found = model.predictor.with_probabilities(samples, platt_coef)
+            found *= ONE
+            for row, own in zip(
+                shares, np.rint(found, out=found) if rounded else found, strict=True
+            ):
+                row[where] = own
+        codes[where] = model.codes[labels]
+        if model.domain and (asked := measured.ravel()[where]).any():
+            chosen = samples if asked.all() else np.asfortranarray(samples[asked])
+            novelty[at[asked]] = model.domain.novelty(chosen)
+    codes = majority_filter(codes.reshape(shape), model.nodata, majority)[None]
+    values = {
+        MAP: codes,
+        "probabilities": shares.reshape(count, *shape),
+        "novelty": novelty.reshape(1, *shape),
+    }
+    if "confidence" in layers:
+        written = np.searchsorted(model.codes, codes).clip(max=count - 1)
+        values["confidence"] = np.take_along_axis(values["probabilities"], written, 0)
+    return values
+
+
+def _scaled(model: Model, patch: Patch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the flat positions of some valid pixels at a time, and their (n, features) samples."""
+    at = np.flatnonzero(patch.valid)
+    step = min(CHUNK, _CHUNK_VALUES // max(len(model.scaling.centre), len(model.legend)))
+    for start in range(0, len(at), step):
+        part = at[start : start + step]
+        samples = model.scaling(compute(model.feature_set, patch, part), len(part))
+        if not np.isfinite(samples).all():  # A value beyond float32 is no measurement.
+            finite = np.isfinite(samples).all(axis=1)
+            part, samples = part[finite], np.asfortranarray(samples[finite])
+        if len(part):
+            yield part, samples
 
 
 def _probes(grid: Grid, window: Window) -> tuple[slice, slice]:

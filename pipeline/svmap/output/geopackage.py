@@ -3,19 +3,15 @@
 import io
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import pyogrio.raw
 import shapely
 
-from svmap.files import atomic
 
-
-def write_points(
-    path: Path, x: np.ndarray, y: np.ndarray, crs: str | None, fields: Mapping[str, np.ndarray]
-) -> None:
-    memory, shapes = io.BytesIO(), shapely.to_wkb(shapely.points(x, y))
+def points_geopackage(xy: np.ndarray, crs: str | None, fields: Mapping[str, np.ndarray]) -> bytes:
+    """Return a GeoPackage with one layer of (n, 2) points."""
+    memory, shapes = io.BytesIO(), shapely.to_wkb(shapely.points(xy))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         pyogrio.raw.write(
@@ -29,5 +25,4 @@ def write_points(
             crs=crs,
             dataset_options={"VERSION": "1.2"},  # An older QGIS warns of anything later.
         )
-    with atomic(path) as partial:
-        partial.write_bytes(memory.getvalue())
+    return memory.getvalue()

@@ -4,6 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from svmap.labels.legend import Class, Legend
+from svmap.raster.gdal import CLASS_TAG
 
 
 def rgb(entry: Class) -> tuple[int, ...]:
@@ -11,15 +12,20 @@ def rgb(entry: Class) -> tuple[int, ...]:
     return tuple(bytes.fromhex(entry.color[1:]))
 
 
-def sidecars(map_path: Path, legend: Legend) -> dict[Path, str]:
-    return dict(zip(sidecar_paths(map_path), (_aux_xml(legend), _qml(legend)), strict=True))
+def class_tags(legend: Legend) -> dict[str, str]:
+    """Return the metadata with which a map keeps its class names, even without its sidecars."""
+    return {f"{CLASS_TAG}{entry.code}": entry.name for entry in legend.classes}
 
 
-def sidecar_paths(map_path: Path) -> tuple[Path, Path]:
-    return Path(f"{map_path}.aux.xml"), map_path.with_suffix(".qml")
+def sidecars(map_path: Path, legend: Legend) -> dict[Path, bytes]:
+    """Return the two files that go beside a map."""
+    return {
+        Path(f"{map_path}.aux.xml"): _aux_xml(legend),
+        map_path.with_suffix(".qml"): _qml(legend),
+    }
 
 
-def _aux_xml(legend: Legend) -> str:
+def _aux_xml(legend: Legend) -> bytes:
     """GDAL's category names, which are listed by code from 0, and a raster attribute table."""
     root = Element("PAMDataset")
     band = SubElement(root, "PAMRasterBand", band="1")
@@ -39,10 +45,10 @@ def _aux_xml(legend: Legend) -> str:
         row = SubElement(table, "Row", index=str(index))
         for cell in (entry.code, entry.name, *rgb(entry)):
             SubElement(row, "F").text = str(cell)
-    return _text(root)
+    return _document(root)
 
 
-def _qml(legend: Legend) -> str:
+def _qml(legend: Legend) -> bytes:
     root = Element("qgis", version="3.22", styleCategories="Symbology")
     pipe = SubElement(root, "pipe")
     renderer = SubElement(
@@ -52,9 +58,9 @@ def _qml(legend: Legend) -> str:
     for entry in legend.classes:
         look = {"value": str(entry.code), "label": entry.name, "color": str(entry.color)}
         SubElement(palette, "paletteEntry", look, alpha="255")
-    return _text(root)
+    return _document(root)
 
 
-def _text(root: Element) -> str:
+def _document(root: Element) -> bytes:
     indent(root)
-    return tostring(root, encoding="unicode") + "\n"
+    return (tostring(root, encoding="unicode") + "\n").encode()

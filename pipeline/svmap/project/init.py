@@ -19,11 +19,11 @@ from svmap.labels.mask import ZeroOrNodata
 from svmap.labels.table import is_table
 from svmap.progress import ProgressFactory
 from svmap.project import editor, layout
+from svmap.project.project import Project
+from svmap.project.reader import validate_config
 from svmap.project.schema import Config
-from svmap.workflow.plan import Plan
-from svmap.workflow.sample import LostClasses, draw
-
-TAKEN = "`results` holds a model and a report, which a run replaces. To keep them, change `output`."
+from svmap.project.steps import Steps
+from svmap.training.extract import LostClasses
 
 
 def starting_config(
@@ -43,7 +43,9 @@ def starting_config(
         "labels": str(labels),
         **({"layer": layer} if layer else {}),
     }
-    given = {"output": "results", "scenes": {name: scene}, "training": entry}
+    folders = ("results", *(f"results-{k}" for k in range(2, 1000)))  # Others may be another's.
+    output = next(own for own in folders if not Path(own, layout.MODEL).exists())
+    given = {"output": output, "scenes": {name: scene}, "training": entry}
     first, remarks, names = _validated(given), list[str](), dict[Any, str]()
     if is_table(first.training[0].labels):
         entry["field"], names, others, unused = guess_field(first.training[0], field)
@@ -57,9 +59,9 @@ def starting_config(
 
     excluded: list[str] = []
     while True:  # Each round takes out what stopped the last.
-        job = Plan(_validated(given | {"features": {"exclude": excluded}})).sample()
+        project = Project.of(_validated(given | {"features": {"exclude": excluded}}), Path("-"))
         try:
-            classes = draw(job, threads, progress).legend.classes
+            classes = Steps(project, threads, progress).draw().classes
             break
         except ZeroOrNodata:
             entry["ignore"] = [0]
@@ -85,16 +87,14 @@ def starting_config(
     bands = open_spec(first.scenes[name]).bands
     usual = [bands.names[at] for at in bands.usual]
     about = [f"Its bands: {listing(usual)}"]
-    about += [f"Used only if `features.bands` names them: {listing(bands.optional)}"] * bool(
-        bands.optional
-    )
+    if bands.optional:
+        about.append(f"Used only if `features.bands` names them: {listing(bands.optional)}")
     if 1 < len(images) < len(bands.names):
         about.append("A stack uses every date. If some are cloudy, list them in a `composite`.")
     lines = [
         f"# yaml-language-server: $schema={editor.PATH.as_uri()}",
         "# Paths are relative to this file. Next: svmap check FILE, and then svmap run FILE.",
-        *[f"# {TAKEN}"] * Path("results", layout.MODEL).exists(),
-        "output: results",
+        f"output: {output}",
         "",
         "scenes:",
         f"  {_yaml(name)}: {_yaml(scene)}",
@@ -116,7 +116,7 @@ def starting_config(
 
 
 def _validated(given: dict[str, Any]) -> Config:
-    return Config.model_validate(given, context={"folder": str(Path.cwd())})
+    return validate_config(given, Path.cwd(), "svmap init")
 
 
 def _scene(images: Sequence[Path]) -> tuple[str, Any]:

@@ -1,7 +1,6 @@
 """The settings and files behind a run, for a report that may be sent on: no absolute paths."""
 
 import os
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,11 @@ from typing import Any
 import yaml
 
 from svmap.files import stamp
-from svmap.project.schema import Config
+from svmap.project.project import Project
 from svmap.settings import file_behind
 
 
-def as_yaml(config: Config) -> str:
+def as_yaml(project: Project) -> str:
     """The keys that differ from their defaults, and can change a result."""
 
     def shortened(node: Any) -> Any:
@@ -22,29 +21,28 @@ def as_yaml(config: Config) -> str:
         if isinstance(node, list | tuple):
             return [shortened(item) for item in node]
         if isinstance(node, str) and (file := file_behind(node)).startswith("/"):
-            return node.replace(file, _relative(file, config))
+            return node.replace(file, _relative(file, project))
         return node
 
-    given = config.model_dump(by_alias=True, exclude_defaults=True, exclude={"output", "compute"})
-    options: dict[str, Any] = {
-        "sort_keys": False,
-        "allow_unicode": True,
-        "default_flow_style": None,
-    }
-    return yaml.safe_dump(shortened(given), **options)
+    given = project.config.model_dump(
+        by_alias=True, exclude_defaults=True, exclude={"output", "compute"}
+    )
+    return yaml.safe_dump(
+        shortened(given), sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
 
 
-def inputs(config: Config, files: Iterable[str]) -> list[tuple[str, int, str]]:
+def inputs(project: Project) -> list[tuple[str, int, str]]:
     """Each file's path, size and time of last change."""
     return [
-        (_relative(file, config), size, f"{datetime.fromtimestamp(ns / 1e9, UTC):%Y-%m-%d %H:%M}")
-        for file in files
+        (_relative(file, project), size, f"{datetime.fromtimestamp(ns / 1e9, UTC):%Y-%m-%d %H:%M}")
+        for file in project.all_files()
         if (state := stamp(Path(file)))
         for size, ns, _ in [state]
     ]
 
 
-def _relative(path: str, config: Config) -> str:
+def _relative(path: str, project: Project) -> str:
     """A file far from the project keeps only its last folder."""
-    relative = os.path.relpath(path, config.folder)
+    relative = os.path.relpath(path, project.file.parent)
     return str(Path("…", *Path(path).parts[-2:])) if relative.startswith("../..") else relative

@@ -1,19 +1,17 @@
 """From a YAML file to a `Config`, or to a message that names the key, the value and the fix."""
 
-import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from svmap.errors import InputError
 from svmap.project.schema import Config
 from svmap.settings import explain_mistakes
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
-_Section = typing.TypeVar("_Section", bound=BaseModel)
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000  # with each alias counted in full
@@ -82,7 +80,8 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
     if len(text) > MAX_BYTES:
         raise InputError(f"{path} is over 1 MB, the limit for a config. Is it the right file?")
     try:
-        return _validate(_merged(_parse(text, path), overrides or {}), path)
+        given = _merged(_parse(text, path), overrides or {})
+        return validate_config(given, path.absolute().parent, path)
     except InputError as error:
         if "\N{NO-BREAK SPACE}".encode() not in text:
             raise
@@ -90,26 +89,15 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
         raise InputError(f"{error} {hint}") from None
 
 
-def from_options(section: type[_Section], **options: Any) -> _Section:
-    """A section of the config, from a command's options."""
-    try:
-        return section.model_validate(options)
-    except ValidationError as error:
-        raise InputError(
-            "\n".join(f"--{line}" for line in explain_mistakes(error, section))
-        ) from None
-
-
-def _validate(given: Any, path: Path) -> Config:
+def validate_config(given: Any, folder: Path, title: object) -> Config:
+    """Check a config whose paths start at `folder`. Messages begin with `title`."""
     if not isinstance(given, dict):
-        raise InputError(f"{path}: expected keys such as `output`, `scenes` and `training`.")
+        raise InputError(f"{title}: expected keys such as `output`, `scenes` and `training`.")
     try:
-        context = {"folder": str(path.absolute().parent.resolve())}
-        return Config.model_validate(given, context=context)
+        return Config.model_validate(given, context={"folder": str(folder.resolve())})
     except ValidationError as error:
-        raise InputError(
-            "\n".join(f"{path}: {line}" for line in explain_mistakes(error, Config))
-        ) from None
+        lines = explain_mistakes(error, Config)
+        raise InputError("\n".join(f"{title}: {line}" for line in lines)) from None
 
 
 def _parse(text: bytes, path: Path) -> Any:

@@ -1,21 +1,17 @@
 """Every key of the config, with its default and its documentation."""
 
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     Field,
-    PrivateAttr,
-    field_validator,
     model_validator,
 )
 
 from svmap.catalog.spec import SceneSpec
 from svmap.features.settings import FeatureSettings
-from svmap.labels.spec import ClassSpec, LabelSpec, SamplingSettings, TestSpec
+from svmap.labels.spec import Classes, LabelSpec, SamplingSettings, TestSpec
 from svmap.maps.settings import ComputeSettings, MapSettings
 from svmap.settings import (
-    MAX_CODE,
     Listed,
     Location,
     Section,
@@ -35,7 +31,7 @@ class Config(Section):
     """The labels to learn from."""
     test: Annotated[tuple[TestSpec, ...], Listed] = ()
     """Separate labels to measure the accuracy on."""
-    classes: dict[Annotated[int, Field(ge=0, le=MAX_CODE)], ClassSpec] = Field(default_factory=dict)
+    classes: Classes = Field(default_factory=dict)
     """Classes by their code. Text labels are otherwise numbered alphabetically from 1.
     Beside `model.file`, this only matches test labels to the model's codes."""
     features: FeatureSettings = FeatureSettings()
@@ -44,24 +40,6 @@ class Config(Section):
     validation: ValidationSettings = ValidationSettings()
     maps: MapSettings = MapSettings()
     compute: ComputeSettings = ComputeSettings()
-    _folder: Path = PrivateAttr(default_factory=Path.cwd)
-
-    def model_post_init(self, context: Any) -> None:
-        if context:
-            self._folder = Path(context["folder"])
-
-    @property
-    def folder(self) -> Path:
-        """Where the config file is."""
-        return self._folder
-
-    @field_validator("classes", mode="wrap")
-    @classmethod
-    def _distinct_codes(cls, given: Any, validate: Any) -> Any:
-        classes = validate(given)
-        if len(classes) < len(given):
-            raise ValueError("a code is given twice, in two spellings")
-        return classes
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.catalog.spec import MaskSpec
 from svmap.errors import InputError
 from svmap.raster.bands import Bands
 from svmap.raster.gdal import equals
@@ -48,7 +47,9 @@ class Adjusted:
 
 
 @dataclass(frozen=True)
-class _Wrapping:
+class Wrapper:
+    """A view that has the shape of another."""
+
     source: View
 
     @property
@@ -60,17 +61,17 @@ class _Wrapping:
         return self.source.block
 
     @property
+    def count(self) -> int:
+        return self.source.count
+
+    @property
     def parts(self) -> tuple[View]:
         return (self.source,)
 
 
 @dataclass(frozen=True)
-class Masked(_Wrapping):
+class Masked(Wrapper):
     mask: View  # on the same grid
-
-    @property
-    def count(self) -> int:
-        return self.source.count
 
     def read(self, window: Window) -> Pixels:
         clear = self.mask.read(window).valid
@@ -81,17 +82,21 @@ class Masked(_Wrapping):
 
 
 @dataclass(frozen=True)
-class Flags(_Wrapping):
+class Flags(Wrapper):
     """A band of stored quality values, as a mask."""
 
-    rule: MaskSpec
-    count: int = 0
+    invalid: tuple[float, ...]
+    bits: tuple[int, ...]
+
+    @property
+    def count(self) -> int:
+        return 0
 
     def read(self, window: Window) -> Pixels:
         values, valid, _ = self.source.read(window)
-        for value in self.rule.invalid:
+        for value in self.invalid:
             valid &= ~equals(values[0], value)
-        if self.rule.bits:
+        if self.bits:
             flags = np.where(valid, values[0], 0).astype(np.int64)
-            valid &= flags & sum(1 << bit for bit in set(self.rule.bits)) == 0
+            valid &= flags & sum(1 << bit for bit in set(self.bits)) == 0
         return Pixels(values[:0], valid)

@@ -58,13 +58,15 @@ class Bands:
             (own for own in self.entries if band.startswith(f"{own}_")), key=len, default=None
         )
 
-    def choose(self, wanted: Sequence[str] | None, excluded: Sequence[str]) -> list[int]:
+    def choose(
+        self, wanted: Sequence[str] | None, excluded: Sequence[str], key: str = "features.bands"
+    ) -> list[int]:
         """Positions from 0 for the config's names, numbers and ranges.
 
         In a stack of dates, `red` stands for the red band of each, and `june` for all of June's.
         """
         wanted, excluded = wanted and self._of_each_entry(wanted), self._of_each_entry(excluded)
-        chosen = self.usual if wanted is None else self._parse("features.bands", wanted)
+        chosen = self.usual if wanted is None else self._parse(key, wanted)
         dropped = set(self._parse("features.exclude", excluded))
         return [band for band in dict.fromkeys(chosen) if band not in dropped]
 
@@ -87,7 +89,7 @@ class Bands:
             if 1 <= first <= last <= len(self.names):
                 if (named := self.find(word)) not in (None, first - 1):
                     raise InputError(
-                        f"{key}: '{word}' is both a band's number and the name of band "
+                        f"`{key}`: '{word}' is both a band's number and the name of band "
                         f"{int(named or 0) + 1}. Give the bands names with letters, in "
                         "`band_names`."
                     )
@@ -97,7 +99,7 @@ class Bands:
             else:
                 advice = f"Numbers run from 1 to {len(self.names)}."
                 advice = advice if numbers else suggestion(word, self.names)
-                raise InputError(f"{key}: there is no band '{word}'. {self.trouble or advice}")
+                raise InputError(f"`{key}`: there is no band '{word}'. {self.trouble or advice}")
         return positions
 
     def match(self, used: Sequence[str], other: "Bands", scene: str) -> list[int]:
@@ -127,12 +129,3 @@ class Bands:
                 f"{len(self.names)} are expected ({listing(self.names)}). {advice}"
             )
         return [self.names.index(name) for name in used]
-
-    def notes_on(self, other: "Bands", scene: str) -> list[str]:
-        """What `match` had to assume."""
-        if self.named == other.named:
-            return []
-        return [
-            f"Only one of scene '{scene}' and the training scene names its bands, so they were "
-            f"matched by position, as {listing((self if self.named else other).names)}."
-        ]

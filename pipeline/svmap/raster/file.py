@@ -4,13 +4,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
-from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError
 from svmap.raster.bands import Bands
 from svmap.raster.blocks import Blocks
@@ -19,7 +18,17 @@ from svmap.raster.grid import Grid
 from svmap.raster.source import Pixels, View, walk
 from svmap.settings import MAX_FEATURES
 
+_NEGATIVE_FILL = (-9999, -32_768)
 _NO_MEASUREMENT = np.float32(1e30)  # Fill values lie beyond it, as do NaN and infinity.
+
+
+class StoredValues(NamedTuple):
+    """What the user says of a file's stored values, in place of what the file says."""
+
+    nodata: float | Literal["none"] | None = None
+    valid_range: tuple[float, float] | None = None
+    scale: float | None = None
+    offset: float | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Raster:
     parts: tuple[View, ...] = ()
 
     @classmethod
-    def of(cls, dataset: Any, path: str, spec: SceneSpec) -> Self:
+    def of(cls, dataset: Any, path: str, spec: StoredValues) -> Self:
         if dataset.count > MAX_FEATURES:
             raise InputError(
                 f"{path} has {dataset.count:,} bands, and the limit is {MAX_FEATURES:,}. "
@@ -90,7 +99,8 @@ class Raster:
     def view(self, bands: Sequence[int]) -> Self:
         return replace(self, layers=tuple(self.layers[band] for band in bands))
 
-    def read(self, window: Window) -> Pixels:
+    def read(self, window: Window, by_band: bool = False) -> Pixels:
+        """With `by_band`, a gap in only some bands is NaN in those, and the pixel stays valid."""
         valid = np.ones((window.height, window.width), np.bool_)
         if self.alpha or self.has_mask:
             with opened(self.path) as dataset:
@@ -102,15 +112,19 @@ class Raster:
         else:
             stored = [self._stored([layer], window)[0] for layer in self.layers]
 
-        for band, layer in zip(stored, self.layers, strict=True):
+        masks = [valid.copy() if by_band else valid for _ in self.layers]
+        for band, layer, own in zip(stored, self.layers, masks, strict=True):
             if layer.nodata is not None:
-                valid &= ~equals(band, layer.nodata)
+                own &= ~equals(band, layer.nodata)
             if band.dtype.kind == "f":
-                valid &= np.abs(band) < _NO_MEASUREMENT
+                own &= np.abs(band) < _NO_MEASUREMENT
             if self.valid_range:
-                valid &= (band >= self.valid_range[0]) & (band <= self.valid_range[1])
+                own &= (band >= self.valid_range[0]) & (band <= self.valid_range[1])
         values, filled = np.asarray(stored), False
-        if self.is_unmarked:
+        if by_band:
+            gaps = ~np.array(masks) | (self.is_unmarked & np.isin(values, _NEGATIVE_FILL))
+            values = np.where(gaps, np.float64(np.nan), values)
+        elif self.is_unmarked:
             fill = valid & _usual_fill(values)
             valid, filled = valid & ~fill, bool(fill.any())
         return Pixels(self._in_units(values), valid, filled)
@@ -146,11 +160,11 @@ def _usual_fill(stored: np.ndarray) -> np.ndarray:
         if (stored[0] == value).any():
             fill |= (stored == value).all(axis=0)
     if stored.dtype.kind != "u" and (stored <= -9999).any():
-        fill |= ((stored == -9999) | (stored == -32_768)).any(axis=0)
+        fill |= np.isin(stored, _NEGATIVE_FILL).any(axis=0)
     return fill
 
 
-def _layers(dataset: Any, indexes: Sequence[int], spec: SceneSpec) -> tuple[StoredBand, ...]:
+def _layers(dataset: Any, indexes: Sequence[int], spec: StoredValues) -> tuple[StoredBand, ...]:
     dtypes, tags, scales, offsets = (
         dataset.dtypes,
         dataset.nodatavals,

@@ -51,6 +51,11 @@ class Grid:
     def is_placed(self) -> bool:
         return bool(self.gcps) or not self.transform.is_identity
 
+    @property
+    def has_lattice(self) -> bool:
+        """Whether a geotransform places the pixels."""
+        return not self.gcps and not self.transform.is_identity
+
     def scaled(self, across: float, down: float) -> Self:
         """The same extent, in pixels that many times the size. The last may overhang."""
         width, height = math.ceil(self.width / across - 1e-6), math.ceil(self.height / down - 1e-6)

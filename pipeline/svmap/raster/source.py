@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from rasterio.windows import Window
 
+from svmap.notes import SCENE
 from svmap.raster.bands import Bands
 from svmap.raster.grid import Grid, grown, slices, tiles
 
@@ -132,8 +133,7 @@ def nothing(count: int, window: Window) -> Pixels:
     return Pixels(np.zeros((count, *shape), np.uint8), np.zeros(shape, np.bool_))
 
 
-def fill_note(scene: str) -> str:
-    return (
-        f"In scene '{scene}', pixels that are 0 in every band, or hold another usual fill value, "
-        "were taken as no data. If they are real, set `nodata: none`."
-    )
+FILL_NOTE = (
+    f"In scene {SCENE}, pixels that are 0 in every band, or hold another usual fill value, were "
+    "taken as no data. If they are real, set `nodata: none`."
+)

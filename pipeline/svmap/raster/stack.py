@@ -105,7 +105,7 @@ class Stack:
 
 
 def require_alignable(grid: Grid, frame: Grid, what: str) -> None:
-    by_transform = all(each.is_placed and not each.gcps for each in (grid, frame))
+    by_transform = grid.has_lattice and frame.has_lattice
     if grid != frame and not (by_transform and bool(grid.crs) == bool(frame.crs)):
         raise InputError(
             f"{what} covers {grid.extent()}, and the scene {frame.extent()}. To be aligned, both "

@@ -1,56 +1,70 @@
-"""Stage: look inside the model, and write the training pixels for a GIS."""
-
-from typing import NamedTuple
+"""Look inside a model: its margins, its features and the labels that it doubts."""
 
 import numpy as np
 
-from svmap.catalog.scenes import open_spec
 from svmap.classifiers.svm.machine import SVM
 from svmap.classifiers.svm.margins import ROLES, margins
-from svmap.files import write_text
-from svmap.labels.raster import Lattice
 from svmap.labels.sampling import LabelledPixels
-from svmap.model.file import load_model
 from svmap.model.model import Model
-from svmap.output.geopackage import write_points
-from svmap.project import layout
-from svmap.raster.grid import reproject
-from svmap.report.content import Insight, MachineMargin, Slice, Suspect
+from svmap.output.geopackage import points_geopackage
+from svmap.record import Record
 from svmap.training.importance import permutation_importance, plane
-from svmap.workflow.job import Job
-from svmap.workflow.settings import Sample
-from svmap.workflow.training_set import TrainingSet
-from svmap.workflow.tuned import Tuned
+from svmap.training.record import Tuned
+from svmap.training.samples import describe_pixels
+from svmap.training.training_set import TrainingSet
 
 _SUSPECTS = 15
 _SLICE_SIDE, _SLICE_POINTS = 240, 700
 
 
-class _Places(NamedTuple):
-    """Of each sample. The coordinates are in the first scene's CRS."""
-
-    scenes: np.ndarray
-    regions: np.ndarray  # numbered from 1
-    x: np.ndarray
-    y: np.ndarray
-    crs: str | None
+class MachineMargin(Record):
+    first: str
+    second: str
+    margin: float | None
+    hull_distance: float | None
+    counts: list[int]  # by `margins.ROLES`
 
 
-def run(job: Job) -> None:
-    settings, model = Sample.read(job.settings), load_model(layout.MODEL)
-    samples, tuned = TrainingSet.load(layout.SAMPLES).samples, Tuned.read(layout.TUNING)
+class Suspect(Record):
+    """A region that the other regions' model takes for another class."""
+
+    region: int
+    label: str
+    predicted: str
+    share: float  # of its pixels that were predicted so
+    pixels: int
+    scene: str
+    x: float
+    y: float
+
+
+class Slice(Record):
+    """The model's decisions along two features. Classes are positions in the legend."""
+
+    names: list[str]
+    ranges: list[tuple[float, float]]  # unscaled
+    classes: list[list[int]]  # from the top left
+    points: list[tuple[float, float, int, bool]]  # x and y from 0 to 1, class, is a support vector
+
+
+class Insight(Record):
+    machines: list[MachineMargin]
+    suspects: list[Suspect]
+    importance: list[tuple[str, float]]  # highest first
+    slice: Slice | None
+    bands: list[str]
+    spectra: list[list[list[float]]]  # by class, quartile and band
+
+
+def explain(model: Model, training: TrainingSet, tuned: Tuned) -> tuple[Insight, bytes]:
+    """Also return the training pixels as a GeoPackage."""
+    samples, scaled = training.samples, training.scaled(tuned.scaling)[1]
     # The last entry is for a pixel that a very large sample kept out of the validation.
     names = np.array([*(entry.name for entry in model.legend.classes), None], object)
-    places, predicted = _places(settings, model, samples), np.full(len(samples), -1)
+    predicted, machines = np.full(len(samples), -1), []
     predicted[tuned.rows] = tuned.predicted
-    fields = {
-        "scene": places.scenes,
-        "region": places.regions,
-        "code": model.codes[samples.classes].astype(np.int64),
-        "class": names[samples.classes],
-        "predicted": names[predicted],
-    }
-    machines, scaled = [], model.require_evidence("explaining").samples
+    fields = describe_pixels(samples, samples.regions, training.scenes, model.legend)
+    fields["predicted"] = names[predicted]
     if isinstance(svm := model.classifier, SVM):
         found = margins(svm, scaled, samples.classes)
         fields["role"] = np.array(ROLES, object)[found.roles]
@@ -66,14 +80,12 @@ def run(job: Job) -> None:
                 svm.machines, *found[:3], strict=True
             )
         ]
-    groups = permutation_importance(
-        model.predictor, scaled, samples.classes, settings.sampling.seed
-    )
+    groups = permutation_importance(model.predictor, scaled, samples.classes, training.seed)
     groups.sort(key=lambda group: -group[1])
     features = np.array(model.feature_set.names)
     insight = Insight(
         machines=machines,
-        suspects=_suspects(samples.classes, tuned, places, names),
+        suspects=_suspects(training, tuned, fields["region"], names),
         importance=[(" to ".join(features[np.unique(g[[0, -1]])]), lost) for g, lost in groups],
         slice=_slice(model, samples, scaled, [int(g[len(g) // 2]) for g, _ in groups[:2]]),
         bands=list(model.feature_set.bands),
@@ -82,47 +94,33 @@ def run(job: Job) -> None:
             for label in range(len(model.legend))
         ],
     )
-    write_text(layout.CLAIM, "")
-    write_points(layout.PIXELS, places.x, places.y, places.crs, fields)
-    insight.write(layout.INSIGHT)
-
-
-def _places(settings: Sample, model: Model, samples: LabelledPixels) -> _Places:
-    (x, y), crs = np.empty((2, len(samples))), None
-    for number, (name, spec) in enumerate(settings.scenes.items()):
-        grid, own = model.feature_set.bind(name, open_spec(spec)).grid, samples.scenes == number
-        crs = crs or grid.crs
-        if own.any():
-            rows, columns = (samples.places[own] - Lattice.of(grid, name)[1:]).T + 0.5
-            x[own], y[own] = reproject(*grid.to_world(columns, rows), grid.crs, crs)
-    regions = np.unique(samples.regions, return_inverse=True)[1] + 1
-    return _Places(np.array(list(settings.scenes), object)[samples.scenes], regions, x, y, crs)
+    return insight, points_geopackage(training.xy, training.crs, fields)
 
 
 def _suspects(
-    labels: np.ndarray, tuned: Tuned, places: _Places, names: np.ndarray
+    training: TrainingSet, tuned: Tuned, regions: np.ndarray, names: np.ndarray
 ) -> list[Suspect]:
     """Regions of which most went to one other class: the most evidence first, then the surest."""
-    rows, predicted = np.array(tuned.rows), np.array(tuned.predicted)
-    units = places.regions[rows] * len(names) + labels[rows]  # A place may change its class.
+    labels, rows, predicted = training.samples.classes, tuned.rows, tuned.predicted
+    units = regions[rows] * len(names) + labels[rows]  # A place may change its class.
     sizes = np.bincount(units)
-    decision_values = np.bincount(units, tuned.decision_values) / np.maximum(sizes, 1)
+    margin = np.bincount(units, tuned.margins) / np.maximum(sizes, 1)
     keys, first, counts = np.unique(units * len(names) + predicted, True, return_counts=True)
     unit, taken_for = np.divmod(keys, len(names))
     wrong = np.flatnonzero((taken_for != labels[rows[first]]) & (2 * counts > sizes[unit]))
     doubt = (counts + 1) / (sizes[unit] + 2)
     return [
         Suspect(
-            region=places.regions[row],
+            region=regions[row],
             label=names[labels[row]],
             predicted=names[taken_for[k]],
             share=counts[k] / sizes[unit[k]],
             pixels=sizes[unit[k]],
-            scene=places.scenes[row],
-            x=places.x[row],
-            y=places.y[row],
+            scene=training.scenes[training.samples.scenes[row]],
+            x=training.xy[row, 0],
+            y=training.xy[row, 1],
         )
-        for k in wrong[np.lexsort((decision_values[unit[wrong]], -doubt[wrong]))][:_SUSPECTS]
+        for k in wrong[np.lexsort((margin[unit[wrong]], -doubt[wrong]))][:_SUSPECTS]
         for row in [rows[first[k]]]
     ]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmap.report.content import Insight
+from svmap.report.explain import Insight
 from svmap.report.pictures import ramp
 from svmap.training.record import Tuning
 

@@ -9,7 +9,8 @@ import rasterio
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from svmap.report import figures, pictures, text
-from svmap.report.content import Insight, Summary
+from svmap.report.explain import Insight
+from svmap.report.summary import Summary
 from svmap.training.record import Tuning
 
 _LIBRARIES = ("scikit-learn", "numpy", "numba", "rasterio", "dask", "snakemake")
@@ -23,7 +24,7 @@ def render(
     config: str,
     inputs: Sequence[tuple[str, int, str]],
 ) -> str:
-    """`previews` holds what `Preview.save` wrote, for some of the scenes."""
+    """`previews` holds what `Preview.finish` gave, for some of the scenes."""
     environment = Environment(
         loader=PackageLoader("svmap.report"),
         autoescape=True,

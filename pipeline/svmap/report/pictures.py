@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageColor
 
-from svmap.maps.paths import MAP
+from svmap.output.paths import MAP
 from svmap.training.applicability import NO_VALUE, ONE
 
 # Stored values and their colours. Lightness carries the order, so colour-blind readers see it too.

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from svmap.analysis.estimates import AccuracyMetrics, Areas, Assessment, Estimate
 from svmap.classifiers.svm.machine import SVM
-from svmap.report.content import Insight, Summary, Suspect
+from svmap.report.explain import Insight, Suspect
+from svmap.report.summary import Summary
 
 if TYPE_CHECKING:
     from svmap.model.model import Model
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 Rows = list[Sequence[Any]]  # a header, and rows
 
 
-def as_csv(table: Rows) -> str:
+def as_csv(table: Rows) -> bytes:
     """With a byte-order mark for Excel, and an apostrophe before text that it would run."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
@@ -25,7 +26,7 @@ def as_csv(table: Rows) -> str:
         ]
         for row in table
     )
-    return "\ufeff" + text.getvalue()
+    return text.getvalue().encode("utf-8-sig")
 
 
 def of_assessment(found: Assessment) -> dict[str, Rows]:

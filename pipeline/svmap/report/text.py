@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from svmap.analysis.estimates import Assessment, Estimate, Z
 from svmap.classifiers.registry import CLASSIFIERS
 from svmap.errors import counted, describe
-from svmap.report.content import ModelSummary
+from svmap.report.summary import ModelSummary
 
 NAMES = {
     **{name: entry.title for name, entry in CLASSIFIERS.items()},
@@ -52,7 +52,8 @@ def aligned(header: Sequence[str], rows: list[list[str]], total: int = 0) -> Ite
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         for row in (header, *rows):
             yield "  ".join(map(str.ljust, row, widths)).rstrip()
-        yield from [f"… and {total - len(rows):,} more"] * (total > len(rows))
+        if total > len(rows):
+            yield f"… and {total - len(rows):,} more"
         yield ""
 
 

@@ -14,13 +14,13 @@ def majority_filter(codes: np.ndarray, nodata: int, side: int | None) -> np.ndar
     for code in np.flatnonzero(np.bincount(codes.ravel())):
         if code != nodata:
             own = codes == code
-            score = 2 * window_counts(own, side) + own
+            score = 2 * _window_counts(own, side) + own
             np.copyto(result, code, casting="unsafe", where=score > best)
             np.maximum(best, score, out=best)
     return np.where(codes == nodata, codes, result)
 
 
-def window_counts(where: np.ndarray, side: int) -> np.ndarray:
+def _window_counts(where: np.ndarray, side: int) -> np.ndarray:
     height, width = where.shape
     padded = np.pad(where, side // 2).astype(np.uint16)
     down = sum((padded[row : row + height] for row in range(1, side)), padded[:height])

@@ -1,4 +1,4 @@
-"""What a model knows of its own limits: its calibration, and the pixels that it has seen."""
+"""The area of applicability: how far from the training pixels the validation still speaks."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,8 +17,7 @@ _COVERED = 0.8  # of the training scenes' familiar share, which a scene must kee
 class ApplicabilityDomain:
     samples: np.ndarray  # (n, features) float32: the training pixels, scaled
     labels: np.ndarray  # (n,) positions in the legend
-    platt_coef: np.ndarray  # (pairs, 2): see `Predictor.with_probabilities`
-    reach: float  # the distance from `samples` beyond which a pixel is novel
+    aoa_threshold: float  # the distance from `samples` beyond which a pixel is novel
     novel_fraction: float = 0.0  # of the training scenes
 
     @cached_property
@@ -28,8 +27,10 @@ class ApplicabilityDomain:
     @np.errstate(over="ignore")
     def novelty(self, samples: np.ndarray) -> np.ndarray:
         """(n,) uint8, rounded up so that a pixel is novel exactly if it is over ONE."""
-        distances = self._nearest(samples, limit=self.reach * NO_VALUE / ONE)
-        return np.minimum(np.ceil(distances * (ONE / self.reach)), NO_VALUE - 1).astype(np.uint8)
+        distances = self._nearest(samples, limit=self.aoa_threshold * NO_VALUE / ONE)
+        return np.minimum(np.ceil(distances * (ONE / self.aoa_threshold)), NO_VALUE - 1).astype(
+            np.uint8
+        )
 
     def covers(self, novel_fraction: float) -> bool:
         """Whether the validation still speaks for a scene with that share of novel pixels."""

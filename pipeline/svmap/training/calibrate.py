@@ -10,12 +10,14 @@ from svmap.training.cv import CVData
 _LEAST_REACH = 0.01  # standard deviations; labels that are copies of each other would give 0
 
 
-def fit_platt(decision_values: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def fit_platt(decision_values: np.ndarray, truth: np.ndarray, centred: bool = False) -> np.ndarray:
     """(pairs, 2): Platt's slope and offset for each pair, from held-out `CVResult.decision_values`."""
     classes = decision_values.shape[1]
     members, platt_coef = [decision_values[truth == label] for label in range(classes)], []
     for first, second in pairs(classes):
         ours, theirs = members[first][:, second], -members[second][:, first]
+        if centred:  # Mirrored values give no offset, so the odds are even on the boundary.
+            ours, theirs = np.r_[ours, -theirs], np.r_[theirs, -ours]
         platt_coef.append(_platt(ours[np.isfinite(ours)], theirs[np.isfinite(theirs)]))
     return np.array(platt_coef)
 

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from svmap.classifiers.expansion import own_score_differences
-from svmap.classifiers.fit import inseparable
-from svmap.classifiers.method import Method, ParamGrid, Params, candidates_of, finite
+from svmap.classifiers.method import Method, ParamGrid, Params, candidates_of, finite, inseparable
 from svmap.classifiers.svm import gram
 from svmap.classifiers.svm.heldout import add_votes, decide
 from svmap.classifiers.svm.machine import Machine

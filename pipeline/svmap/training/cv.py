@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from svmap.classifiers.method import ParamGrid, Params
+from svmap.classifiers.method import Method, ParamGrid, Params
 from svmap.progress import Progress
 from svmap.training.folds import Split
 
@@ -54,3 +54,9 @@ class CVResult(NamedTuple):
 class Validator(Protocol):
     def __call__(self, grid: ParamGrid, report: Progress) -> list[CVResult]:
         """A trial for each cell, in any order. The thread count changes no result."""
+
+
+def largest_nu(method: Method, data: CVData) -> float:
+    """Return the largest nu that all the samples, and every fold, allow."""
+    subsets = (data.labels, *(data.labels[train] for train, _ in data.splits))
+    return min(map(method.largest_nu, subsets))

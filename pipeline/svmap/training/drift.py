@@ -7,6 +7,7 @@ import numpy as np
 
 from svmap.errors import InputError, listing
 from svmap.features.compute import band_values
+from svmap.notes import SCENE, Note
 from svmap.parallel import prefetch_map
 from svmap.raster.grid import grown
 from svmap.raster.mosaic import Joined
@@ -51,13 +52,20 @@ def ranges(values: np.ndarray) -> np.ndarray:
     return np.quantile(values, _QUANTILES, axis=1).T
 
 
-def check(
+def check_units(
     scene: SceneReader, reference: np.ndarray, bands: Sequence[str], allowed: bool
-) -> list[str]:
+) -> list[Note]:
     """Refuse a scene in other units than the `ranges` of the training scenes. Returns notes."""
     values = probe(scene.view, 3)
     if values.size and _shifted(ranges(values), reference).any() and len(scene.tiles()) > 1:
         values = probe(scene.view, 12)  # The first patches may all have been cloud or water.
+    return compare_units(scene.name, values, reference, bands, allowed)
+
+
+def compare_units(
+    name: str, values: np.ndarray, reference: np.ndarray, bands: Sequence[str], allowed: bool
+) -> list[Note]:
+    """Do the same for (bands, n) values that have been read."""
     if not values.size or not (shifted := _shifted(found := ranges(values), reference)).any():
         return []
     far, extreme = _far(found, reference, _SEASON), _far(found, reference, _ANY_COVER)
@@ -67,13 +75,14 @@ def check(
     )
     if (far.mean() >= 0.5 or extreme.any()) and not allowed:
         raise InputError(
-            f"Scene '{scene.name}' seems to be in other units than the training data: "
+            f"Scene '{name}' seems to be in other units than the training data: "
             f"{comparison}. {_ADVICE}"
         )
-    return [
-        f"In scene '{scene.name}', most values of {listing(np.array(bands)[shifted])} lie outside "
+    text = (
+        f"In scene {SCENE}, most values of {listing(np.array(bands)[shifted])} lie outside "
         f"the training data's range ({comparison}). The accuracy figures may not hold there."
-    ]
+    )
+    return [Note(text, name)]
 
 
 def check_joins(scene: SceneReader) -> None:

@@ -1,7 +1,9 @@
 """The search and the predictor as one scikit-learn classifier."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,10 +17,12 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from svmap.classifiers.expansion import pairs
 from svmap.classifiers.fit import fit
-from svmap.classifiers.method import Method, candidates_of
+from svmap.classifiers.method import Method, Params, candidates_of
 from svmap.classifiers.predictor.predictor import Predictor
 from svmap.errors import describe
+from svmap.training.calibrate import fit_platt
 from svmap.training.cv import CVData
 from svmap.training.folds import Split, as_splits, assign_folds
 from svmap.training.search import Candidate, Search, best_candidate
@@ -34,6 +38,7 @@ _CHOICES = {
     "kernel": ("rbf", "linear", "polynomial", "poly", "sigmoid"),
     "multiclass": ("one-vs-one", "one-vs-all"),
     "scoring": ("accuracy", "balanced_accuracy", "f1_macro"),
+    "decision_function_shape": ("ovr", "ovo"),
 }
 
 
@@ -55,7 +60,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
     nu : a number, a list of them, "auto" or None
         Anything but None makes it `NuSVC`, which has no C. Infeasible values are left out.
     multiclass : "one-vs-one" or "one-vs-all"
-    class_weight : as in `SVC`
+    class_weight, decision_function_shape : as in `SVC`
     scoring : "accuracy", "balanced_accuracy" or "f1_macro"
 
     Attributes
@@ -65,7 +70,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
     cv_results_, best_index_, best_score_ :
         As in `GridSearchCV`. Absent when there was no search.
     classes_ : array
-    svm_ : svmap.predict.svm.SVM
+    svm_ : SVM
         The machines, as plain arrays.
     """
 
@@ -83,6 +88,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         multiclass: str = "one-vs-one",
         class_weight: Any = None,
         scoring: str = "accuracy",
+        decision_function_shape: str = "ovr",
     ) -> None:
         self.C = C
         self.gamma = gamma
@@ -95,6 +101,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         self.multiclass = multiclass
         self.class_weight = class_weight
         self.scoring = scoring
+        self.decision_function_shape = decision_function_shape
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         given, threads = self._given(), effective_n_jobs(self.n_jobs)
@@ -107,21 +114,52 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
 
         method = self._method(y)
         candidates = candidates_of(method.grid(given, X.shape[1]))
+        splits = partial(
+            _splits, list(self.cv) if isinstance(self.cv, Iterator) else self.cv, groups
+        )
         if len(candidates) == 1:
             self.best_params_ = candidates[0]
             for of_an_earlier_fit in ("cv_results_", "best_index_", "best_score_"):
                 self.__dict__.pop(of_an_earlier_fit, None)
         else:
-            data = CVData(X, labels, self._splits(X, y, labels, groups))
+            data = CVData(X, labels, splits(X, labels))
             self._record(Search(method, data, threads, self.scoring, pooled=False).run(given))
         self.svm_ = fit(method, self.best_params_, X, labels, threads).classifier
         self._predictor = Predictor(self.svm_)
+        self._calibration = _Calibration(method, self.best_params_, X.copy(), labels, splits)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        X = self._checked(X)
         return self.classes_.take(self._predictor(X, effective_n_jobs(self.n_jobs)))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the values of `SVC`, or for one-vs-all those of `OneVsRestClassifier`."""
+        X = self._checked(X).astype(np.float64, copy=False)
+        values, classes = self.svm_.batch_decision_values(X), len(self.classes_)
+        if classes == 2:
+            return -values[:, 0]
+        if not self.svm_.by_vote or self.decision_function_shape == "ovo":
+            return values
+        # A class's votes, and to break ties the sum of its values, squeezed to within a third.
+        first, second = np.eye(classes)[pairs(classes).T]
+        sums = values @ (first - second)
+        return (values >= 0) @ first + (values < 0) @ second + sums / (3 * (np.abs(sums) + 1))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return (n, classes) probabilities, of which that of `predict`'s class is the largest.
+
+        The first call calibrates them on the folds of `cv`.
+        """
+        X, threads = self._checked(X), effective_n_jobs(self.n_jobs)
+        labels, found = self._predictor.with_probabilities(X, self._calibration.platt_coef, threads)
+        shares = found.T.astype(np.float64)
+        shares[np.arange(len(X)), labels] = shares.max(axis=1) * (1 + 1e-9)  # for a close vote
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def _checked(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
 
     def _given(self) -> dict[str, list[float]]:
         """The axes that are not the default ones."""
@@ -154,20 +192,6 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
             [str(name) for name in self.classes_],
         )
 
-    def _splits(self, X: np.ndarray, y: np.ndarray, labels: np.ndarray, groups: Any) -> list[Split]:
-        splitter = check_cv(self.cv, y, classifier=True)
-        counted = self.cv is None or isinstance(self.cv, Integral)
-        # scikit-learn's splitter refuses more folds than the largest class has samples.
-        if counted and (groups is not None or splitter.n_splits > np.bincount(labels).max()):
-            groups = np.arange(len(y)) if groups is None else np.asarray(groups)
-            splits = as_splits(assign_folds(labels, groups, splitter.n_splits, seed=0))
-        else:
-            rows = np.arange(len(y))  # Indexing it turns masks and negative indices into plain.
-            splits = [(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
-        if not splits or not all(len(train) and len(test) for train, test in splits):
-            raise ValueError("Every fold of cv needs samples to train on and samples to test on.")
-        return list(splits)
-
     def _record(self, candidates: list[Candidate]) -> None:
         best, params = best_candidate(candidates), [candidate.params for candidate in candidates]
         scores = np.array([candidate.score for candidate in candidates])
@@ -188,3 +212,36 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         ]:
             message = f"The solver did not converge at {'; '.join(stuck)}. Scale X, or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def _splits(cv: Any, groups: Any, X: np.ndarray, labels: np.ndarray) -> list[Split]:
+    splitter = check_cv(cv, labels, classifier=True)
+    counted = cv is None or isinstance(cv, Integral)
+    # scikit-learn's splitter refuses more folds than the largest class has samples.
+    if counted and (groups is not None or splitter.n_splits > np.bincount(labels).max()):
+        groups = np.arange(len(labels)) if groups is None else np.asarray(groups)
+        splits = as_splits(assign_folds(labels, groups, splitter.n_splits, seed=0))
+    else:
+        rows = np.arange(len(labels))  # Indexing it turns masks and negative indices into plain.
+        splits = [(rows[train], rows[test]) for train, test in splitter.split(X, labels, groups)]
+    if not splits or not all(len(train) and len(test) for train, test in splits):
+        raise ValueError("Every fold of cv needs samples to train on and samples to test on.")
+    return list(splits)
+
+
+@dataclass
+class _Calibration:
+    """Platt's coefficients, put off until they are wanted because they take a cross-validation."""
+
+    method: Method
+    params: Params
+    samples: np.ndarray
+    labels: np.ndarray
+    splits: Callable[[np.ndarray, np.ndarray], list[Split]]
+
+    @cached_property
+    def platt_coef(self) -> np.ndarray:
+        data = CVData(self.samples, self.labels, self.splits(self.samples, self.labels))
+        return fit_platt(
+            Search(self.method, data).held_out_values(self.params), data.truth, centred=True
+        )

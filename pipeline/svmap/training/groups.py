@@ -1,4 +1,4 @@
-"""Which samples must stay together in validation, and setting whole regions aside."""
+"""Decide which samples must stay together in a fold."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _FEW_PIXELS = 5
 
 
 def fold_groups(
-    samples: LabelledPixels, settings: ValidationSettings, legend: Legend
+    samples: LabelledPixels, cells: np.ndarray, settings: ValidationSettings, legend: Legend
 ) -> tuple[np.ndarray, list[str]]:
     """Each sample's group, and notes on the classes whose score is not independent."""
     if settings.split == "pixels":
@@ -23,7 +23,7 @@ def fold_groups(
             "so the validation accuracy is optimistic."
         ]
     by_blocks = settings.split == "blocks"
-    names = mix(0, *(samples.places // settings.block_size).T) if by_blocks else samples.regions
+    names = mix(0, *(cells // settings.block_size).T) if by_blocks else samples.regions
     _, groups = np.unique(names, return_inverse=True)
     unit, notes = settings.split.removesuffix("s"), []
     for position in range(len(legend)):
@@ -32,8 +32,8 @@ def fold_groups(
         dominant = sizes.max() > _DOMINANT * len(members)
         if dominant:
             # Left whole, its fold would have next to nothing of the class to learn from.
-            cut = members[groups[members] == sizes.argmax()]
-            groups[cut] = groups.max() + 1 + _strips(samples.places[cut])
+            cut = groups == sizes.argmax()
+            groups[cut] = groups.max() + 1 + _strips(cells[cut])
         if len(members) < _FEW_PIXELS:
             notes.append(
                 f"Class {name} has only {counted(len(members), 'training pixel')}, so its "
@@ -52,20 +52,3 @@ def _strips(places: np.ndarray) -> np.ndarray:
     along, across = places.T if np.ptp(places[:, 0]) >= np.ptp(places[:, 1]) else places.T[::-1]
     distinct, rank = np.unique(np.column_stack([along, across]), axis=0, return_inverse=True)
     return rank.ravel() * _STRIPS // len(distinct)
-
-
-def hold_out(samples: LabelledPixels, share: float, seed: int) -> np.ndarray:
-    """True for about that share of each class, in whole regions. A class keeps at least one."""
-    held = np.zeros(len(samples), np.bool_)
-    for position in np.unique(samples.classes):
-        members = np.flatnonzero(samples.classes == position)
-        regions, sizes = np.unique(samples.regions[members], return_counts=True)
-        chosen, wanted = list[int](), share * len(members)
-        for region in np.argsort(mix(seed, regions)):
-            if sizes[region] < 2 * wanted and len(chosen) < len(regions) - 1:
-                chosen.append(region)
-                wanted -= sizes[region]
-        if not chosen and len(regions) > 1:
-            chosen.append(int(sizes.argmin()))
-        held[members] = np.isin(samples.regions[members], regions[chosen])
-    return held

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from svmap.analysis.estimates import AccuracyMetrics
-from svmap.record import Record
+from svmap.analysis.estimates import AccuracyMetrics, Estimate
+from svmap.record import Array, Record
 from svmap.training.settings import ClassifierName, KernelName, Multiclass
 
 # An infinite C is written as "Infinity".
-Params = dict[str, int | Annotated[float, Field(allow_inf_nan=True)]]
+SavedParams = dict[str, int | Annotated[float, Field(allow_inf_nan=True)]]
 
 
 class Kind(Record):
@@ -22,7 +22,7 @@ class Kind(Record):
 
 
 class CandidateScore(Record):
-    params: Params
+    params: SavedParams
     score: float
     converged: bool
 
@@ -37,7 +37,7 @@ class Validation(AccuracyMetrics):
 
 class Tuning(Record):
     kind: Kind = Kind()
-    params: Params
+    params: SavedParams
     grid: list[CandidateScore]
     validation: Validation
     notes: list[str]
@@ -55,3 +55,24 @@ class Training(Record):
     regions: list[int]
     tuning: Tuning
     notes: list[str]
+
+
+class Tuned(Record):
+    """What a search hands on to the final fit and the report."""
+
+    tuning: Tuning
+    scaling: str
+    platt_coef: Array
+    aoa_threshold: float
+    rows: Array  # the training samples that were held out in turn
+    predicted: Array  # their held-out classes
+    margins: Array  # their own class's decision value against the strongest other class
+
+
+class Baseline(Record):
+    accuracy: Estimate
+    score: float  # by the validation's metric
+
+
+class Comparison(Record):
+    baselines: dict[str, Baseline]

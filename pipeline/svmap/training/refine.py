@@ -87,7 +87,7 @@ def _require_reflectance(feature_set: FeatureSet, training: LabelledPixels) -> N
             typical = np.median(training.bands[:, feature_set.bands.index(band)])
             if typical > _MOST_REFLECTANCE:
                 raise InputError(
-                    f"features.indices: {feature.name} needs reflectance from 0 to 1, and {band} "
+                    f"`features.indices`: {feature.name} needs reflectance from 0 to 1, and {band} "
                     f"is typically {typical:.4g}. If the values are reflectance × 10,000, set "
                     "the scene's `scale` to 0.0001. If they are radiance, leave the index out."
                 )

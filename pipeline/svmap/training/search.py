@@ -11,8 +11,8 @@ from svmap.errors import InputError, counted, describe
 from svmap.progress import ProgressFactory, no_progress
 from svmap.training import metrics
 from svmap.training.crossval import CrossValidation
-from svmap.training.cv import MAX_SAMPLES, CVData, CVResult, Validator
-from svmap.training.refits import Refits, largest_nu
+from svmap.training.cv import MAX_SAMPLES, CVData, CVResult, Validator, largest_nu
+from svmap.training.refits import Refits
 
 MAX_EXTENSIONS = 3
 _STEP = 4.0
@@ -73,11 +73,17 @@ class Search:
             return candidates[0]
         raise Impossible(self.left_out.pop().impossible)
 
+    def held_out_values(self, params: Params) -> np.ndarray:
+        """Return one candidate's `CVResult.decision_values`."""
+        values = self.alone(params).result.decision_values
+        assert values is not None
+        return values
+
     def note(self) -> str:
         """On the cells that were left out."""
         first = self.left_out[0]
         return (
-            f"The search left out {counted(len(self.left_out), 'candidate')}, such as "
+            f"The search left out {counted(len(self.left_out), 'parameter setting')}, such as "
             f"{describe(first.params)}. {first.impossible}"
         )
 

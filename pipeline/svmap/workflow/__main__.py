@@ -1,21 +1,24 @@
-"""Runs one job: `python -m svmap.workflow STAGE SETTINGS THREADS LOG`, in the output folder."""
+"""Run one job: `python -m svmap.workflow OUTPUT/logs/JOB.log THREADS`."""
 
-import importlib
 import logging
 import sys
 import time
 from pathlib import Path
 
 from svmap.errors import InputError, describe_os_error
-from svmap.files import write_text
-from svmap.progress import on_screen
+from svmap.files import scratch
+from svmap.progress import show_progress
 from svmap.project import layout
+from svmap.project.console import closing_lines
+from svmap.project.project import Project
+from svmap.project.steps import Steps
 from svmap.startup import collect_seldom
-from svmap.workflow.job import Job
+from svmap.workflow.jobs import ERRORS, PROJECT
+from svmap.workflow.locks import join_run
 
 
-def main(stage: str, settings: str, threads: str, log_path: str) -> int:
-    log, started = Path(log_path), time.perf_counter()
+def main(log: Path, threads: int) -> int:
+    job, output, started = log.stem, log.absolute().parents[1], time.perf_counter()
     logging.basicConfig(
         filename=log, filemode="w", encoding="utf-8", format="%(asctime)s %(message)s"
     )
@@ -23,12 +26,12 @@ def main(stage: str, settings: str, threads: str, log_path: str) -> int:
     logging.raiseExceptions = False  # A full disk is reported below, once.
     logger = logging.getLogger("svmap")
     logger.setLevel(logging.INFO)
-    logger.info("%s, with %s threads and %s", stage, threads, settings)
+    logger.info("%s, with %s threads", job, threads)
     try:
-        with on_screen() as progress:
-            importlib.import_module(f"svmap.workflow.{stage}").run(
-                Job(Path(settings), int(threads), progress)
-            )
+        with join_run(output / layout.WORK):
+            Steps(Project.read(output / PROJECT), threads, show_progress).run(job)
+        if job == "report" and not (output / ERRORS).exists():  # Imported rules have no handlers.
+            print(*closing_lines(output), sep="\n", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     except InputError as error:
@@ -37,20 +40,20 @@ def main(stage: str, settings: str, threads: str, log_path: str) -> int:
         message = describe_os_error(error)
     except Exception as error:
         logger.exception("Unexpected failure")
-        message = (
-            f"svmap failed while in '{stage}' ({error!r}). The details are in {log.absolute()}."
-        )
+        message = f"svmap failed while in '{job}' ({error!r}). The details are in {log.absolute()}."
     else:
         logger.info("Done in %.2f s", time.perf_counter() - started)
         return 0
     logger.error(message)
     try:
-        write_text(layout.ERRORS / f"{log.stem}.txt", message)  # for the run's last lines
-    except OSError:
+        with scratch(output / layout.WORK) as partial:
+            partial.write_text(message, "utf-8")
+            partial.replace(output / ERRORS / job)
+    except OSError:  # The disk is full, or no one is waiting to print it last.
         print(message, file=sys.stderr)
     return 1
 
 
 if __name__ == "__main__":
     collect_seldom()
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2])))

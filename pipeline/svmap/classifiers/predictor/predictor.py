@@ -10,7 +10,7 @@ from svmap.classifiers.expansion import Classifier, winners
 from svmap.classifiers.predictor import verdicts
 from svmap.classifiers.predictor.guess import guesser
 from svmap.classifiers.predictor.layout import Layout, involved, lay_out, outputs_for
-from svmap.classifiers.predictor.values import Scratch, scratch
+from svmap.classifiers.predictor.values import Scratch, make_scratch
 from svmap.classifiers.svm.machine import SVM
 from svmap.parallel import in_chunks
 
@@ -58,7 +58,11 @@ class Predictor:
         if samples.shape[1] != features:
             raise ValueError(f"The classifier takes {features} features, not {samples.shape[1]}.")
         labels = np.full(len(samples), ~0, np.int16)
-        in_chunks(len(samples), threads, lambda rows: self._label(samples, rows, labels, coupling))
+        in_chunks(
+            len(samples),
+            threads,
+            lambda rows: self._label(samples, np.arange(rows.start, rows.stop), labels, coupling),
+        )
         return labels
 
     def _label(
@@ -68,7 +72,7 @@ class Predictor:
         classifier, expansion = self.classifier, self.classifier.expansion
         first, own = rows[0], labels[rows[0] : rows[-1] + 1]
         single, double = (
-            scratch(samples.shape[1], classifier.n_classes, len(expansion.intercepts), dtype)
+            make_scratch(samples.shape[1], classifier.n_classes, len(expansion.intercepts), dtype)
             for dtype in (np.float32, np.float64)
         )
 

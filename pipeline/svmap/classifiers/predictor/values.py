@@ -41,7 +41,7 @@ class Scratch(NamedTuple):
     votes: np.ndarray  # three rows for each class: its lowest standing, its highest, its promise
 
 
-def scratch(features: int, classes: int, outputs: int, dtype: Any) -> Scratch:
+def make_scratch(features: int, classes: int, outputs: int, dtype: Any) -> Scratch:
     lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
     heights = features, features, GROUP_SIZE, 2 * max(outputs, classes), 3 * classes
     return Scratch(*(aligned((height, lanes), dtype) for height in heights))

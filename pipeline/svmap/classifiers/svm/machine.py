@@ -52,11 +52,9 @@ class Kernel:
         offsets = samples[:, None, :] - vectors
         return np.exp(-self.gamma * np.einsum("nsf,nsf->ns", offsets, offsets))
 
-    def matrix(
-        self, samples: np.ndarray, vectors: np.ndarray, out: np.ndarray | None = None
-    ) -> np.ndarray:
-        """The same for many at once, through BLAS, whose rounding depends on the batch."""
-        values = np.empty((len(samples), len(vectors))) if out is None else out
+    def matrix(self, samples: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Compute the same values through BLAS, whose rounding depends on the batch."""
+        values = np.empty((len(samples), len(vectors)))
         if self.name == "rbf":  # With two more columns, the product is the whole exponent.
             own, other = (np.square(points).sum(axis=1) for points in (samples, vectors))
             samples = np.column_stack([2 * samples, -own, -np.ones(len(own))]) * self.gamma
@@ -133,6 +131,13 @@ class SVM:
         step = max(1, _BLOCK_VALUES // self.vectors.size)
         blocks = np.split(samples, range(step, len(samples), step))
         sums = [self.weighted_sums(self.kernel(block, self.vectors)) for block in blocks]
+        return np.vstack(sums) + self.intercepts
+
+    def batch_decision_values(self, samples: np.ndarray) -> np.ndarray:
+        """Compute the same values far sooner, with rounding that depends on the batch."""
+        step = max(1, _BLOCK_VALUES // len(self.vectors))
+        blocks = np.split(samples, range(step, len(samples), step))
+        sums = [self.weighted_sums(self.kernel.matrix(block, self.vectors)) for block in blocks]
         return np.vstack(sums) + self.intercepts
 
     @cached_property

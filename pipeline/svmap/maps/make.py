@@ -1,0 +1,181 @@
+"""Classify scenes into maps. A scene that fails costs only its own map."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from rasterio.windows import Window
+
+from svmap.catalog.globs import check_names, scene_name
+from svmap.catalog.spec import SceneSpec
+from svmap.errors import InputError, counted
+from svmap.maps.cluster import Cluster, ClusterError, connect
+from svmap.maps.geotiff import Tiles, write_cogs
+from svmap.maps.preview import Preview, thin
+from svmap.maps.settings import ComputeSettings, MapSettings
+from svmap.maps.summary import MapSummary
+from svmap.model.model import Model
+from svmap.model.prediction import predict_tile
+from svmap.notes import SCENE, Note
+from svmap.output.ownership import Owner
+from svmap.output.paths import Destination
+from svmap.parallel import prefetch_map
+from svmap.progress import ProgressFactory, no_progress
+from svmap.raster.source import FILL_NOTE, SceneReader
+from svmap.training.compatibility import check_compatible
+
+if TYPE_CHECKING:
+    from svmap.raster.arrays import ArrayScene
+
+# In a batch, scenes up to this size get one thread each, since opening and finishing files is
+# then much of the work.
+_SMALL_PIXELS = 1 << 21
+
+
+class MapJob(NamedTuple):
+    name: str
+    scene: "SceneSpec | ArrayScene"
+    to: Destination
+    owner: Owner
+    majority: int | None = None
+    previewed: bool = False
+
+
+class Mapped(NamedTuple):
+    summary: MapSummary
+    notes: list[Note]
+    preview: Preview
+
+
+class _Opened(NamedTuple):
+    job: MapJob
+    scene: SceneReader
+    notes: list[Note]
+
+
+def jobs_for_files(
+    scenes: Sequence[Path], folder: Path, allow_drift: bool, settings: MapSettings
+) -> list[MapJob]:
+    """Return a job for each file, with a map in `folder` that is named after it."""
+    paths = dict.fromkeys(scene.absolute() for scene in scenes)
+    named = [(scene_name(p), SceneSpec(path=str(p), allow_drift=allow_drift)) for p in paths]
+    check_names(named)
+    return [
+        MapJob(
+            name,
+            spec,
+            Destination(folder / f"{name}.tif", folder, settings.layers),
+            Owner(file=str(spec.path)),
+            settings.majority,
+        )
+        for name, spec in named
+    ]
+
+
+def make_maps(
+    model: Model,
+    jobs: Sequence[MapJob],
+    compute: ComputeSettings,
+    threads: int,
+    progress: ProgressFactory,
+) -> Iterator[tuple[MapJob, Mapped | InputError]]:
+    """Make each job's map, and yield what became of it. The small scenes come first."""
+    if any(job.to.layers for job in jobs):
+        model.require_layers()
+    client = compute.scheduler and connect(compute.scheduler)
+    with contextlib.closing(client) if client else contextlib.nullcontext():
+        make = partial(_make_map, model, compute.tile, Cluster(client, model) if client else None)
+
+        def open_and_map_if_small(job: MapJob) -> Mapped | InputError | _Opened:
+            try:
+                found = check_compatible(model.feature_set, model.ranges, job.name, job.scene)
+            except InputError as error:
+                return error
+            small = len(jobs) >= threads and math.prod(found[0].grid.shape) <= _SMALL_PIXELS
+            return make(_Opened(job, *found), 1, no_progress) if small else _Opened(job, *found)
+
+        report, large = progress(f"Classifying {counted(len(jobs), 'scene')}"), []
+        outcomes = prefetch_map(open_and_map_if_small, jobs, threads, 2 * threads)
+        for done, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True), 1):
+            report(done, len(jobs))
+            if isinstance(outcome, _Opened):
+                large.append(outcome)
+            else:
+                yield job, outcome
+        yield from ((scene.job, make(scene, threads, progress)) for scene in large)
+
+
+def _make_map(
+    model: Model,
+    side: int | None,
+    cluster: Cluster | None,
+    opened: _Opened,
+    threads: int,
+    progress: ProgressFactory,
+) -> Mapped | InputError:
+    (job, scene, notes), layers = opened, opened.job.to.layers
+    windows = scene.tiles(side, extra_bands=len(model.legend) if layers else 0)
+    work = partial(_classify_tile, scene, job.majority, layers, job.previewed)
+    preview, novel, report = (
+        Preview(scene.grid),
+        np.zeros(2, np.int64),
+        progress(f"Classifying {job.name}"),
+    )
+
+    def tiles() -> Tiles:
+        local = prefetch_map(partial(work, model), windows, threads, 2 * threads)
+        found = cluster.map(work, windows) if cluster else local
+        for done, (window, (values, probed, filled, thinned)) in enumerate(
+            zip(windows, found, strict=True), 1
+        ):
+            yield window, values
+            preview.add(window, thinned)
+            novel[:] += probed
+            if filled:
+                notes.append(Note(FILL_NOTE, job.name))
+            report(done, len(windows))
+
+    try:
+        pixels, hectares = write_cogs(job.to, job.owner, scene.grid, model, tiles(), threads)
+    except ClusterError:
+        raise
+    except InputError as error:
+        return error
+    codes, fraction, covered = model.codes.tolist(), None, None
+    if not pixels[codes].any():
+        notes.append(Note(f"Scene {SCENE} has no valid pixel, so its map is empty.", job.name))
+    if model.domain and novel[1]:
+        fraction = round(novel[0] / novel[1], 4)
+        if not (covered := model.domain.covers(fraction)):
+            text = (
+                f"The validation does not cover scene {SCENE}: {fraction:.0%} of its pixels are "
+                f"unlike any training pixel, against {model.domain.novel_fraction:.0%} in the "
+                "training scenes. Its map may be far less accurate. Add labels from it."
+            )
+            notes.append(Note(text, job.name))
+    summary = MapSummary(
+        pixels={code: int(pixels[code]) for code in codes},
+        hectares=None if hectares is None else {code: round(hectares[code], 6) for code in codes},
+        novel_fraction=fraction,
+        covered=covered,
+        notes=tuple(dict.fromkeys(map(str, notes))),
+    )
+    return Mapped(summary, list(dict.fromkeys(notes)), preview)
+
+
+def _classify_tile(
+    scene: SceneReader,
+    majority: int | None,
+    layers: tuple[str, ...],
+    previewed: bool,
+    model: Model,
+    window: Window,
+) -> tuple[dict[str, np.ndarray], np.ndarray, bool, dict[str, np.ndarray]]:
+    """Return what the writer needs of a tile, without its bands."""
+    tile = predict_tile(model, scene, window, majority, layers)
+    thinned = thin(tile, window, scene.grid, model.feature_set.bands) if previewed else {}
+    return tile.values, tile.novel, tile.pixels.filled, thinned

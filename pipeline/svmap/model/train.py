@@ -1,0 +1,51 @@
+"""Fit the chosen parameters to all the samples."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from svmap.classifiers.fit import fit, repeatable
+from svmap.classifiers.method import Method
+from svmap.classifiers.predictor.predictor import Predictor
+from svmap.labels.spec import ClassSpec
+from svmap.model.model import Model
+from svmap.training.applicability import ONE, ApplicabilityDomain
+from svmap.training.record import Training, Tuned
+from svmap.training.training_set import TrainingSet
+
+_WORSE = 0.05  # A sound fit does better on the pixels that it saw than on those held out.
+
+
+def fit_model(
+    training: TrainingSet, tuned: Tuned, classes: Mapping[int, ClassSpec], threads: int
+) -> Model:
+    """Return the finished model. Only the colours of `classes` count here."""
+    labels, (scaling, samples) = training.samples.classes, training.scaled(tuned.scaling)
+    method = Method(**dict(tuned.tuning.kind), names=[entry.name for entry in training.classes])
+    with repeatable():
+        classifier, converged = fit(method, tuned.tuning.params, samples, labels, threads)
+        domain = ApplicabilityDomain(samples, labels, tuned.aoa_threshold)
+        novel = domain.novelty(scaling(training.probe.T, len(training.probe))) > ONE
+    notes = [] if converged else ["The final fit stopped before it converged."]
+    right = np.mean(Predictor(classifier)(samples, threads) == labels)
+    if right < tuned.tuning.validation.accuracy - _WORSE:
+        notes.append(
+            f"The final model is right on only {right:.0%} of its own training pixels, so the "
+            "validation overstates it. Its fit is unstable: raise C or nu, or change the model."
+        )
+    return Model(
+        feature_set=training.feature_set,
+        scaling=scaling,
+        ranges=training.ranges,
+        legend=training.legend.colored({code: spec.color for code, spec in classes.items()}),
+        classifier=classifier,
+        training=Training(
+            pixels=np.bincount(labels).tolist(),
+            regions=training.regions(),
+            tuning=tuned.tuning,
+            notes=training.notes + notes,
+        ),
+        platt_coef=tuned.platt_coef,
+        domain=replace(domain, novel_fraction=round(float(novel.mean()), 4)),
+    )

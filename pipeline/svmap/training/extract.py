@@ -1,0 +1,165 @@
+"""Draw a sample of labelled pixels from scenes and their labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from svmap.catalog.scenes import open_spec
+from svmap.catalog.spec import SceneSpec
+from svmap.errors import InputError, listing
+from svmap.features.compute import band_values, compute
+from svmap.features.feature_set import Feature, FeatureSet
+from svmap.features.settings import FeatureSettings
+from svmap.labels.extractor import LabelExtractor, Piece
+from svmap.labels.ground import Ground
+from svmap.labels.legend import Class, Legend
+from svmap.labels.numbering import build_legend
+from svmap.labels.sampling import LabelledPixels, Reservoir, allowance, priorities_of
+from svmap.labels.sources import open_labels
+from svmap.labels.spec import ClassSpec, LabelSpec, SamplingSettings, zero_is_class
+from svmap.progress import ProgressFactory
+from svmap.raster.area import pixel_metres
+from svmap.raster.source import Patch, SceneReader
+from svmap.raster.warp import on_grid
+from svmap.training import drift
+from svmap.training.compatibility import check_compatible
+from svmap.training.refine import refine
+from svmap.training.samples import SampledScene, Samples
+
+if TYPE_CHECKING:
+    from svmap.raster.arrays import ArrayScene
+
+
+class LostClasses(InputError):
+    """Some classes have no usable pixel, perhaps because some bands are empty under them."""
+
+    def __init__(self, message: str, classes: list[Class], empty_bands: list[str]) -> None:
+        super().__init__(message)
+        self.classes, self.empty_bands = classes, empty_bands
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """What to sample. With a `holdout`, the sample is larger by the share to be set aside."""
+
+    scenes: Mapping[str, "SceneSpec | ArrayScene"]
+    labels: Sequence[LabelSpec]
+    classes: Mapping[int, ClassSpec]
+    features: FeatureSettings
+    sampling: SamplingSettings
+    holdout: float | None = None
+    fewest_classes: int = 2
+
+    def run(self, threads: int, progress: ProgressFactory) -> Samples:
+        first = open_spec(next(iter(self.scenes.values())))
+        feature_set = FeatureSet.from_settings(self.features, first.bands)
+        samples = self._draw(feature_set, threads, progress)
+        refined = refine(feature_set, samples.pixels)
+        if len(refined.bands) < len(feature_set.bands) and any(
+            refined.feature_set.bind(name, open_spec(self.scenes[name])).grid != ground.grid
+            for name, ground, *_ in samples.scenes
+        ):  # The finest band was constant. Maps will be on a coarser grid, and so must training be.
+            samples = self._draw(refined.feature_set, threads, progress)
+            samples.notes.extend(refined.notes)
+        return samples
+
+    def _draw(self, feature_set: FeatureSet, threads: int, progress: ProgressFactory) -> Samples:
+        extractors, notes, zero = list[LabelExtractor](), list[str](), zero_is_class(self.classes)
+        for name, spec in self.scenes.items():
+            reader, scene_notes = check_compatible(feature_set, None, name, spec)
+            if not extractors:
+                feature_set = replace(feature_set, pixel_metres=pixel_metres(reader.grid))
+            sources = [open_labels(e, reader.grid, zero) for e in self.labels if e.scene == name]
+            extractors.append(LabelExtractor(reader, sources))
+            notes += map(str, scene_notes)
+        inventories = tuple(source.inventory for own in extractors for source in own.sources)
+        legend = build_legend(self.classes, inventories, self.fewest_classes)[0]
+
+        seed, factor = self.sampling.seed, 1 / (1 - (self.holdout or 0))
+        reservoir = Reservoir(len(legend), partial(allowance, self.sampling, factor=factor))
+        for number, extractor in enumerate(extractors):
+            report = progress(f"Sampling {extractor.scene.name}")
+            for piece in extractor.pieces(legend.positions, report, threads):
+                priorities = priorities_of(seed, number, piece.pixels)
+                fetch = partial(_fetch, feature_set, piece, number, priorities)
+                reservoir.offer(piece.classes, priorities, fetch)
+            notes += extractor.notes("training")
+        if lost := np.flatnonzero(reservoir.counts == 0).tolist():
+            raise self._lost(lost, legend, feature_set, extractors)
+        scenes = tuple(self._look_around(own.scene, feature_set, threads) for own in extractors)
+        return Samples(
+            reservoir.samples(),
+            scenes,
+            feature_set,
+            self.features.scaling,
+            self.classes,
+            inventories,
+            reservoir.counts,
+            seed,
+            notes,
+        )
+
+    def _look_around(
+        self, scene: SceneReader, feature_set: FeatureSet, threads: int
+    ) -> SampledScene:
+        bands, features = [np.empty((0, scene.view.count))], [np.empty((0, len(feature_set.names)))]
+        for patch, at in drift.patches(scene, 12, threads):
+            bands.append(band_values(patch, at).T)
+            features.append(_features(feature_set, patch, at[:: 1 + 2 * len(self.scenes)]))
+        ground, allowed = Ground.of(scene.view), self.scenes[scene.name].allows_drift
+        return SampledScene(scene.name, ground, allowed, np.vstack(bands), np.vstack(features))
+
+    def _lost(
+        self,
+        lost: list[int],
+        legend: Legend,
+        feature_set: FeatureSet,
+        extractors: list[LabelExtractor],
+    ) -> LostClasses:
+        classes, bands = [legend.classes[at] for at in lost], feature_set.bands
+        for extractor in extractors:
+            if window := extractor.on_nodata.get(lost[0]):
+                name, empty = extractor.scene.name, []
+                scene = open_spec(self.scenes[name])
+                for band in bands:
+                    alone = replace(feature_set, features=(Feature(band, "band", (band,)),))
+                    view = on_grid(alone.bind(name, scene).view, extractor.scene.grid)
+                    empty += [] if view.read(window).valid.any() else [band]
+                empty = empty if len(empty) < len(bands) else []
+                cause, advice = "has no data", "Move the labels, or check its `nodata` and `mask`."
+                if empty:
+                    cause = f"has no data in band {listing(empty)}"
+                    advice = f"Leave it out with `features: {{exclude: [{', '.join(empty)}]}}`."
+                if len(empty) > 1:
+                    advice += " If it is a cloudy date, drop it, or use `composite`."
+                names = legend.names(at for at in lost if at in extractor.on_nodata)
+                message = f"Scene '{name}' {cause} under the labels of class {names}. {advice}"
+                return LostClasses(message, classes, empty)
+        message = (
+            f"No pixel of class {legend.names(lost)} in {listing(e.labels for e in self.labels)} is "
+            "usable: its labels lie outside the scene, have no geometry, or overlap another class. "
+            "Mend them, or add it to `ignore`."
+        )
+        return LostClasses(message, classes, [])
+
+
+def _fetch(
+    feature_set: FeatureSet, piece: Piece, scene: int, priorities: np.ndarray, chosen: np.ndarray
+) -> LabelledPixels:
+    piece = Piece(piece.window, piece.patch, *(values[chosen] for values in piece[2:]))
+    return LabelledPixels(
+        features=_features(feature_set, piece.patch, piece.at),
+        bands=band_values(piece.patch, piece.at).T.astype(np.float64),
+        classes=piece.classes.astype(np.int64),
+        regions=piece.regions,
+        scenes=np.full(len(chosen), scene),
+        pixels=piece.pixels,
+        priorities=priorities[chosen],
+    )
+
+
+def _features(feature_set: FeatureSet, patch: Patch, at: np.ndarray) -> np.ndarray:
+    return np.array(list(compute(feature_set, patch, at)), np.float64).T

@@ -1,0 +1,86 @@
+"""Split a training set into folds, for a search or a comparison."""
+
+import numpy as np
+
+from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
+from svmap.analysis.estimates import AccuracyMetrics
+from svmap.classifiers.method import Method, candidates_of, infeasible
+from svmap.errors import InputError, suggestion
+from svmap.labels.keys import key_of
+from svmap.labels.legend import Legend
+from svmap.training.cv import MAX_SAMPLES, CVData, largest_nu
+from svmap.training.folds import as_splits, assign_folds
+from svmap.training.groups import fold_groups
+from svmap.training.settings import ModelSettings, ValidationSettings
+from svmap.training.training_set import TrainingSet
+
+
+class Folding:
+    def __init__(
+        self,
+        training: TrainingSet,
+        model: ModelSettings,
+        settings: ValidationSettings,
+        scaling: str,
+    ) -> None:
+        self.training, self.model, self.settings, self.scaling = training, model, settings, scaling
+        self.method, samples = _method(model, training.legend), training.samples
+        self.rows = samples.thinned(MAX_SAMPLES)  # those that are validated
+        self.groups, self.notes = fold_groups(
+            samples[self.rows], training.cells[self.rows], settings, training.legend
+        )
+        if len(samples) > MAX_SAMPLES:
+            self.notes.append(
+                f"Validation used {MAX_SAMPLES:,} of the {len(samples):,} training pixels."
+            )
+        if len(np.unique(self.groups)) == 1:
+            raise InputError(
+                "All training pixels fall in one block. Lower `validation.block_size`."
+            )
+
+    def require_searchable(self) -> None:
+        count, features = self.training.samples.features.shape
+        grid = self.method.grid(self.model.axes(), features)
+        if count > MAX_SAMPLES and self.method.is_svm and len(candidates_of(grid)) > 1:
+            keys = " and ".join(f"`model.{name}`" for name in grid)
+            raise InputError(
+                f"A search takes at most {MAX_SAMPLES:,} pixels, and the sample has {count:,}. "
+                f"Lower `sampling.total`, or give {keys} one value each."
+            )
+        nus = self.model.nu
+        if nus and min(nus) > (limit := largest_nu(self.method, data := self.data())):
+            raise InputError(f"`model.nu`: {infeasible(self.method, data.labels, limit)}")
+
+    def data(self, shuffled: bool = False) -> CVData:
+        """Return the scaled samples and their folds. `shuffled` folds ignore the groups."""
+        training, labels = self.training, self.training.samples.classes[self.rows]
+        groups = np.arange(len(labels)) if shuffled else self.groups
+        folds = assign_folds(labels, groups, self.settings.folds, training.seed)
+        return CVData(training.scaled(self.scaling)[1][self.rows], labels, as_splits(folds))
+
+    def metrics(self, data: CVData, predicted: np.ndarray) -> AccuracyMetrics:
+        """Score held-out labels. A region's pixels are not independent, however folds are split."""
+        by_blocks = self.settings.split == "blocks"
+        units = self.groups if by_blocks else self.training.samples.regions[self.rows]
+        confusion = GroupedConfusion(data.n_classes).add(units[data.tested], predicted, data.truth)
+        return accuracy_metrics(confusion)
+
+
+def _method(model: ModelSettings, legend: Legend) -> Method:
+    names, given = [entry.name for entry in legend.classes], model.class_weight
+    if not isinstance(given, dict):
+        return Method(model.classifier, model.kernel, model.multiclass, given, names)
+    positions = {entry.code: at for at, entry in enumerate(legend.classes)} | legend.positions
+    weights: dict[int, float] = {}
+    for name, weight in given.items():
+        if (at := positions.get(key_of(name))) is None:
+            raise InputError(
+                f"`model.class_weight`: no training pixel has the class '{name}'. "
+                f"{suggestion(name, names)}"
+            )
+        if weights.setdefault(at, weight) != weight:
+            raise InputError(
+                f"`model.class_weight`: class '{names[at]}' has two weights. Keep one."
+            )
+    listed = tuple(weights.get(at, 1.0) for at in range(len(names)))
+    return Method(model.classifier, model.kernel, model.multiclass, listed, names)

@@ -1,0 +1,106 @@
+"""The samples as a model trains on them: placed, split and refined."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from svmap.errors import InputError
+from svmap.features.feature_set import FeatureSet
+from svmap.features.scaling import Scaling
+from svmap.labels.legend import Class, Legend
+from svmap.labels.numbering import build_legend
+from svmap.labels.sampling import LabelledPixels, allowance, lowest, priorities_of
+from svmap.labels.spec import SamplingSettings
+from svmap.record import Array, Record
+from svmap.training import drift
+from svmap.training.holdout import hold_out
+from svmap.training.refine import refine
+from svmap.training.samples import Samples
+
+
+class TrainingSet(Record):
+    feature_set: FeatureSet
+    classes: list[Class]
+    scenes: list[str]
+    samples: LabelledPixels
+    held_out: LabelledPixels
+    xy: Array  # (samples, 2) in `crs`
+    crs: str | None
+    cells: Array  # (samples, 2): see `Places`
+    labelled: list[int]  # the usable pixels of each class, before sampling
+    ranges: Array  # `drift.ranges` of the training scenes
+    probe: Array  # (n, features), unscaled: pixels from all over those scenes
+    seed: int
+    notes: list[str]
+
+    @classmethod
+    def of(cls, drawn: Samples, sampling: SamplingSettings | None, holdout: float | None) -> Self:
+        """Without `sampling`, every pixel that was drawn is kept."""
+        legend, notes = build_legend(drawn.classes, drawn.inventories)
+        notes, seed, places = notes + drawn.notes, (sampling or drawn).seed, drawn.places
+        samples = replace(
+            drawn.pixels, regions=places.regions, priorities=np.empty(len(drawn), np.uint64)
+        )
+        for number in range(len(drawn.scenes)):  # Samples that were added up have new numbers.
+            own = samples.scenes == number
+            samples.priorities[own] = priorities_of(seed, number, samples.pixels[own])
+        held = np.zeros(len(samples), np.bool_)
+        if holdout:
+            held = hold_out(samples, holdout, seed)
+            notes += _holdout_notes(samples, held, legend)
+        rows, quotas = (
+            np.flatnonzero(~held),
+            allowance(sampling, drawn.labelled) if sampling else drawn.labelled,
+        )
+        rows = rows[lowest(samples.classes[rows], samples.priorities[rows], quotas)]
+        training, seen = samples[rows], list[np.ndarray]()
+        for number, scene in enumerate(drawn.scenes):
+            if seen:
+                units = drift.ranges(seen[0]), drawn.feature_set.bands, scene.allows_drift
+                notes += map(str, drift.compare_units(scene.name, scene.bands.T, *units))
+            values = np.vstack([training.bands[training.scenes == number], scene.bands]).T
+            seen += [values] if values.size else []
+        # In a large scene, the patches can miss a few valid pixels that lie on their edges.
+        probe = np.vstack([scene.features for scene in drawn.scenes])
+        refined = refine(drawn.feature_set, training)
+        return cls(
+            feature_set=refined.feature_set,
+            classes=list(legend.classes),
+            scenes=[scene.name for scene in drawn.scenes],
+            samples=refined.apply(training),
+            held_out=samples[held],
+            xy=places.xy[rows],
+            crs=drawn.scenes[0].ground.grid.crs,
+            cells=places.cells[rows],
+            labelled=drawn.labelled.tolist(),
+            ranges=drift.ranges(np.hstack(seen))[refined.bands],
+            probe=refined.select(probe if len(probe) else training.features),
+            seed=seed,
+            notes=notes + refined.notes,
+        )
+
+    @cached_property
+    def legend(self) -> Legend:
+        return Legend(self.classes)
+
+    def regions(self) -> list[int]:
+        """Count each class's regions in the sample."""
+        regions, classes = self.samples.regions, self.samples.classes
+        return [len(np.unique(regions[classes == at])) for at in range(len(self.legend))]
+
+    def scaled(self, method: str) -> tuple[Scaling, np.ndarray]:
+        scaling = Scaling.fit(self.samples.features.T, method)
+        return scaling, scaling(self.samples.features.T, len(self.samples))
+
+
+def _holdout_notes(samples: LabelledPixels, held: np.ndarray, legend: Legend) -> list[str]:
+    if not held.any():
+        raise InputError(
+            "`validation.holdout` sets whole regions aside, but no class has more than one. "
+            "Label more places, or remove `holdout`."
+        )
+    if untested := np.setdiff1d(samples.classes, samples.classes[held]).tolist():
+        return [f"The holdout lacks class {legend.names(untested)}, which has only one region."]
+    return []

@@ -1,1 +1,0 @@
-from svmap.report.explain import run  # noqa: F401
