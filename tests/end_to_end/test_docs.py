@@ -8,17 +8,17 @@ import jsonschema
 import pytest
 import yaml
 
-from basecase import ROOT
-from svmap.project import editor
+from basecase import ROOT, snakemake
 from svmap.project.reader import load_config
+from svmap.project.schema import JSON_SCHEMA
 
-SCHEMA = json.loads(editor.PATH.read_bytes())
+SCHEMA = json.loads(JSON_SCHEMA.read_bytes())
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(language):
+def blocks(language, pages=PAGES):
     pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
-    return [block for page in PAGES for block in pattern.findall(page.read_text("utf-8"))]
+    return [block for page in pages for block in pattern.findall(page.read_text("utf-8"))]
 
 
 def test_generated_pages_are_current():
@@ -56,14 +56,28 @@ def test_the_schema_tells_good_from_bad(addition, valid):
     assert jsonschema.Draft202012Validator(SCHEMA).is_valid(config) == valid
 
 
-@pytest.mark.parametrize("block", blocks("python"), ids=lambda block: block.split()[1])
-def test_every_python_example_runs(block, demo, tmp_path, monkeypatch, capsys):
-    (tmp_path / "results").symlink_to(demo)
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
     (tmp_path / "sample_data").symlink_to(ROOT / "sample_data")
-    (tmp_path / "example.py").write_text(block, "utf-8")
     monkeypatch.chdir(tmp_path)
-    runpy.run_path("example.py")
-    assert "[" in capsys.readouterr().out
+    return tmp_path
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:example")  # Notes come as warnings.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks("python", [page])], ids=lambda page: page.name
+)
+def test_a_pages_python_examples_run_in_order(page, checkout):
+    (checkout / "example.py").write_text("\n".join(blocks("python", [page])), "utf-8")
+    runpy.run_path("example.py", run_name="example")
+    assert (checkout / "raleigh.qml").exists()
+
+
+def test_the_snakefile_example_runs(checkout):
+    (checkout / "Snakefile").write_text(*blocks("snakemake"), "utf-8")
+    result = snakemake("--cores", "all", "publish", cwd=checkout)
+    assert result.returncode == 0, result.stderr
+    assert (checkout / "site/raleigh.tif").exists()
 
 
 def test_links_lead_somewhere():
