@@ -2,13 +2,15 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from svmap.catalog.spec import MaskSpec, SceneSpec
+from svmap.features import expressions
 from svmap.features.settings import TextureSettings
 from svmap.labels.spec import ClassSpec, LabelSpec, TestSpec
-from svmap.project import editor, schema
+from svmap.project import schema
 
 INTRO = """\
 # Config reference
@@ -63,10 +65,57 @@ def reference() -> str:
     return "\n".join(lines)
 
 
+_POWER = {
+    "type": "string",
+    "pattern": r"^\s*[-+]?[0-9.]+\s*([eE]|\^|\*\*)\s*\(?[-+]?[0-9.]+\)?\s*$",
+}
+_NOTES = ("description", "default")
+
+
+def json_schema() -> dict[str, Any]:
+    """Return pydantic's schema, widened by the short forms that the reader accepts."""
+    found = _widened(schema.Config.model_json_schema())
+    sections = found["$defs"]
+    for name, short in (("SceneSpec", "string"), ("ClassSpec", ["string", "null"])):
+        sections[name] = {"anyOf": [sections[name], {"type": short}]}
+    index = {
+        "anyOf": [
+            {"enum": list(expressions.NAMED)},
+            {"type": "object", "additionalProperties": {"type": "string"}},
+        ]
+    }
+    features = sections["FeatureSettings"]["properties"]
+    features["indices"] = {
+        "anyOf": [index, {"type": "array", "items": index}],
+        "description": features["indices"]["description"],
+    }
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **found}
+
+
+def _widened(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_widened(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {
+        key: _widened(value) for key, value in node.items() if key not in ("title", "propertyNames")
+    }
+    notes = {key: node.pop(key) for key in _NOTES if key in node}
+    if isinstance(notes.get("default"), dict | None):
+        notes.pop("default", None)
+    if node.get("type") == "array" and "items" in node:
+        node = {"anyOf": [node, node["items"]]}
+    elif node.get("type") == "number":
+        node = {"anyOf": [node, _POWER]}
+    elif node.get("type") == "string" and "maxLength" in node:  # Any scalar is read as text.
+        node["type"] = ["string", "number", "boolean"]
+    return node | notes
+
+
 def pages() -> dict[Path, str]:
     return {
         Path(__file__).parent / "config.md": reference(),
-        editor.PATH: json.dumps(editor.json_schema(), indent=2, ensure_ascii=False) + "\n",
+        schema.JSON_SCHEMA: json.dumps(json_schema(), indent=2, ensure_ascii=False) + "\n",
     }
 
 

@@ -18,8 +18,8 @@ import yaml
 from affine import Affine
 
 from svmap.errors import InputError
+from svmap.output import layout
 from svmap.progress import no_progress
-from svmap.project import layout
 from svmap.project.project import Project
 from svmap.project.reader import load_config
 from svmap.project.steps import Steps

@@ -26,7 +26,7 @@ from basecase import (
     squares,
 )
 from svmap.errors import InputError
-from svmap.output.paths import LAYERS
+from svmap.output.layout import LAYERS
 
 FIXED = {"C": 10, "gamma": 0.5}
 NAMES = ("wood", "crop", "lake")

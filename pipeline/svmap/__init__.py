@@ -14,18 +14,8 @@ if TYPE_CHECKING:
     from svmap.training.estimator import TunedSVC
 
 __version__ = "0.4.0"
-__all__ = [
-    "SNAKEFILE",
-    "Model",
-    "TunedSVC",
-    "assess",
-    "errors",
-    "extract",
-    "load_model",
-    "open_scene",
-    "train",
-    "write_map",
-]
+__all__ = ["SNAKEFILE", "Model", "TunedSVC", "errors", "load_model", "open_scene"]
+__all__ += ["assess", "extract", "train", "write_map"]
 
 SNAKEFILE = str(Path(__file__).parent / "workflow" / "Snakefile")
 

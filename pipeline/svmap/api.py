@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from svmap.analysis.assess import assess_map
 from svmap.analysis.classmap import ClassMap
-from svmap.analysis.estimates import Assessment
+from svmap.analysis.estimates import Assessment, MapSummary
+from svmap.analysis.reference import assess_map
 from svmap.catalog.arrays import SceneLike, as_scene
 from svmap.errors import InputError
 from svmap.features.settings import FeatureSettings
@@ -18,15 +18,14 @@ from svmap.labels.arrays import as_labels, as_raster
 from svmap.labels.spec import Classes, LabelSpec, SamplingSettings, TestSpec
 from svmap.maps.make import MapJob, make_maps
 from svmap.maps.settings import ComputeSettings, MapSettings
-from svmap.maps.summary import MapSummary
 from svmap.model.model import Model
 from svmap.model.prediction import predicted_map
+from svmap.notes import as_keywords, mistakes_spelt, warn_of
+from svmap.output.layout import Destination
 from svmap.output.ownership import Owner
-from svmap.output.paths import Destination
 from svmap.parallel import all_cores
 from svmap.progress import show_progress
 from svmap.settings import Section, parse_settings
-from svmap.spelling import as_keywords, mistakes_spelt, warn_of
 from svmap.training.extract import Extraction
 from svmap.training.folding import Folding
 from svmap.training.holdout import holdout_reference
@@ -83,7 +82,7 @@ def train(
     cores: int | None = None,
     **keys: Any,
 ) -> Model:
-    """Search for the best parameters and fit a model, to a scene's labels or to `extract`'s samples.
+    """Search for parameters and fit a model, to a scene's labels or to `extract`'s samples.
 
     With `validation={"holdout": ...}`, the model's `test` is its accuracy on those regions.
     """
@@ -107,10 +106,8 @@ def train(
         extraction = _extraction(scene, labels, keys, given, fewest=2)
         samples = extraction.run(threads, show_progress)
         training = TrainingSet.of(samples, given.sampling, holdout)
-    tuned = tune(
-        Folding(training, given.model, given.validation, samples.scaling), threads, show_progress
-    )
-    found = fit_model(training, tuned, samples.classes, threads)
+    folding = Folding(training, given.model, given.validation, samples.scaling)
+    found = fit_model(training, tune(folding, threads, show_progress), samples.classes, threads)
     warn_of(found.notes)
     if not holdout:
         return found

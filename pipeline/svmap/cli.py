@@ -11,11 +11,10 @@ import typer
 from svmap import __version__
 from svmap.errors import InputError, exit_on_mistake
 from svmap.files import sharing
-from svmap.output.paths import LAYERS
-from svmap.parallel import all_cores
+from svmap.notes import as_options, mistakes_spelt
+from svmap.output.layout import LAYERS
+from svmap.parallel import all_cores, collect_seldom
 from svmap.progress import show_progress
-from svmap.spelling import as_options, mistakes_spelt
-from svmap.startup import collect_seldom
 
 app = typer.Typer(
     add_completion=False,
@@ -25,7 +24,7 @@ app = typer.Typer(
 )
 
 Cores = Annotated[int | None, typer.Option(min=1, help="Cores to use.  [default: all]")]
-
+ConfigFile = Annotated[Path, typer.Argument(help="The project's YAML file.")]
 ModelFile = Annotated[Path, typer.Argument(help="A model.npz from a run.")]
 MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A raster of class codes.")]
 FieldOption = Annotated[str | None, typer.Option(help="The attribute that holds the class.")]
@@ -63,7 +62,7 @@ def init(
 
 
 @app.command()
-def check(config: Annotated[Path, typer.Argument(help="The project's YAML file.")]) -> None:
+def check(config: ConfigFile) -> None:
     """Show what a run would use, and every problem that would stop it. Trains nothing."""
     from svmap.project.check import Inspection
     from svmap.project.project import Project
@@ -78,7 +77,7 @@ def check(config: Annotated[Path, typer.Argument(help="The project's YAML file."
 
 @app.command()
 def run(
-    config: Annotated[Path, typer.Argument(help="The project's YAML file.")],
+    config: ConfigFile,
     args: Annotated[
         list[str] | None, typer.Argument(help="After --, these go to Snakemake.")
     ] = None,
@@ -163,9 +162,8 @@ def draw_points(
     found = ClassMap(class_map)
     counts = allocate(found, error, per_class)
     write_sample(found, counts, seed, output)
-    rows = [
-        [c.name, str(c.code), f"{n:,}"] for c, n in zip(found.legend.classes, counts, strict=True)
-    ]
+    classes = zip(found.legend.classes, counts, strict=True)
+    rows = [[entry.name, str(entry.code), f"{count:,}"] for entry, count in classes]
     print(*aligned(["Class", "Code", "Points"], rows), sep="\n")
     print(f"Wrote {counts.sum():,} points to {output}. In a GIS, fill in `{CLASS}` with the true")
     print("class's name or code, in the order of `id` and without looking at the map. Then run:")
@@ -191,30 +189,22 @@ def assess(
         Path | None, typer.Option("--output", "-o", help="A folder for the tables, as CSV.")
     ] = None,
 ) -> None:
-    """The accuracy of any class map, and from a probability sample its areas, with intervals."""
-    from svmap.analysis.assess import assess_map
+    """Measure any class map's accuracy, and from a probability sample its areas."""
     from svmap.analysis.classmap import ClassMap
+    from svmap.analysis.reference import assess_map
     from svmap.labels.spec import TestSpec
     from svmap.output.ownership import Owner, write_results
     from svmap.report import tables, text
     from svmap.settings import parse_settings
 
-    keys = {
-        "field": field,
-        "layer": layer,
-        "where": where,
-        "ignore": ignore,
-        "crs": crs,
-        "design": design,
-    }
+    keys = dict(field=field, layer=layer, where=where, ignore=ignore, crs=crs, design=design)
     with mistakes_spelt(spell := partial(as_options, keys)):
         labels = parse_settings(TestSpec, {"scene": class_map.stem, "labels": reference, **keys})
         found = assess_map(ClassMap(class_map), labels, all_cores(), show_progress)
     print(*text.assessment_lines(found), *(f"Note: {spell(n)}" for n in found.notes), sep="\n")
     if output:
-        files = {
-            output / f"{n}.csv": tables.as_csv(t) for n, t in tables.of_assessment(found).items()
-        }
+        found_tables = tables.of_assessment(found).items()
+        files = {output / f"{name}.csv": tables.as_csv(rows) for name, rows in found_tables}
         write_results(files, Owner(file=str(class_map)))
 
 

@@ -34,24 +34,24 @@ def exit_on_mistake() -> Iterator[None]:
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:
-    """'a, b, c', cut short when there are many."""
+    """Return 'a, b, c', cut short when there are many."""
     words = [str(item) for item in items]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
 
 
 def counted(count: int, noun: str) -> str:
-    """'1 pixel', '2,000 pixels'."""
+    """Return '1 pixel' or '2,000 pixels'."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def describe(params: Mapping[str, float | str]) -> str:
-    """'C = 8, gamma = 0.5'."""
+    """Return 'C = 8, gamma = 0.5'."""
     return ", ".join(f"{name} = {float(value):g}" for name, value in params.items())
 
 
 def suggestion(given: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the nearest valid word, or else all of them."""
+    """Return a sentence that offers the nearest valid word, or else all of them."""
     by_lower = {word.lower(): word for word in valid}
     if near := difflib.get_close_matches(given.lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[near[0]]}'?"

@@ -13,7 +13,7 @@ _PARTIAL = ".svmap-*.partial*"
 
 @contextmanager
 def scratch(folder: Path) -> Iterator[Path]:
-    """An unused hidden name in `folder`. Whatever has that name at the end is removed."""
+    """Yield an unused hidden name in `folder`. Whatever has that name at the end is removed."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f".svmap-{secrets.token_hex(8)}.partial"
     try:
@@ -23,7 +23,7 @@ def scratch(folder: Path) -> Iterator[Path]:
 
 
 def clear_partials(folders: Iterable[Path]) -> None:
-    """What a killed process left. No other may be writing there."""
+    """Remove what a killed process left. No other may be writing there."""
     for folder in folders:
         for partial in [*folder.glob(_PARTIAL), *folder.glob(f"{RECEIPTS}/{_PARTIAL}")]:
             partial.unlink(missing_ok=True)
@@ -46,7 +46,7 @@ def sharing(folder: Path, subfolders: Iterable[str]) -> Iterator[None]:
 
 
 def stamp(path: Path) -> list[int] | None:
-    """Numbers that change when the file is edited or replaced, even by an older twin."""
+    """Return numbers that change when the file is edited or replaced, even by an older twin."""
     try:
         status = path.stat()
     except OSError:

@@ -1,5 +1,7 @@
-"""Share work among threads, with a bound on how much of it is in memory."""
+"""Use the machine well: share work among threads, with a bound on how much is in memory."""
 
+import atexit
+import gc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -60,3 +62,10 @@ def in_chunks(count: int, threads: int, work: Callable[[range], None]) -> None:
             deque(starts, maxlen=0)  # After an error or Ctrl-C, the helpers find nothing left.
         for helper in helpers:
             helper.result()
+
+
+def collect_seldom() -> None:
+    """Stop the garbage collector from walking every imported module often, and again at exit."""
+    # Young objects are collected as often as ever, since a cycle among them may hold a whole tile.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)

@@ -46,10 +46,8 @@ def _in_lines(title: str) -> Progress:
             first, last = (now, done), now
         elif now - last >= _SECONDS_BETWEEN_LINES and first[1] < done < total:
             seconds = (now - first[0]) * (total - done) / (done - first[1])
-            print(
-                f"{title}: {done / total:.0%}, about {timedelta(seconds=round(seconds))} left",
-                file=sys.stderr,
-            )
+            left = timedelta(seconds=round(seconds))
+            print(f"{title}: {done / total:.0%}, about {left} left", file=sys.stderr)
             last = now
 
     return report

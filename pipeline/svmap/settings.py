@@ -52,7 +52,7 @@ class Section(BaseModel):
 
     @classmethod
     def from_text(cls, text: str) -> Any:
-        """The mapping that a bare word stands for, in sections that have such a short form."""
+        """Return the mapping that a bare word stands for, in sections with such a short form."""
         return text
 
 
@@ -79,7 +79,7 @@ def _locate(given: str, info: ValidationInfo) -> str:
 
 
 def file_behind(location: str) -> str:
-    """The file itself, where GDAL's NETCDF:"file":variable names a part of one."""
+    """Return the file itself, where GDAL's NETCDF:"file":variable names a part of one."""
     variable = _VARIABLE.fullmatch(location)
     return variable[2] if variable else location
 
@@ -91,7 +91,7 @@ def _color(given: str) -> str:
 
 
 def word_or(word: str, other: Any) -> WrapValidator:
-    """Accepts `word` in any letter case, and else reports what the type `other` finds wrong."""
+    """Accept `word` in any letter case, and else report what the type `other` finds wrong."""
     adapter = TypeAdapter(other)
 
     def validate(given: Any, _: Any, info: ValidationInfo) -> Any:
@@ -102,21 +102,14 @@ def word_or(word: str, other: Any) -> WrapValidator:
     return WrapValidator(validate)
 
 
-Lowercase = BeforeValidator(
-    lambda given: given.strip().lower() if isinstance(given, str) else given
-)
+Lowercase = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
 Listed = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 Number = Annotated[float, BeforeValidator(_power)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_power)]
 Location = Annotated[str, AfterValidator(_locate)]
 Color = Annotated[str, AfterValidator(_color)]
-Text = Annotated[
-    str,
-    Field(min_length=1, max_length=1000),
-    BeforeValidator(
-        lambda given: str(given).strip() if isinstance(given, str | int | float) else given
-    ),
-]
+_AsText = BeforeValidator(lambda x: str(x).strip() if isinstance(x, str | int | float) else x)
+Text = Annotated[str, Field(min_length=1, max_length=1000), _AsText]
 Texts = Annotated[tuple[Text, ...], Listed]
 
 
@@ -130,7 +123,7 @@ WindowSide = Annotated[int, Field(ge=3, le=MAX_WINDOW), AfterValidator(_odd)]
 
 
 def explain_mistakes(error: ValidationError, root: type[BaseModel]) -> list[str]:
-    """One sentence for each mistake."""
+    """Return a sentence for each mistake."""
     problems = error.errors()
     # A list is also reported as too short once its only item is rejected.
     inner = {problem["loc"][:-1] for problem in problems}
@@ -140,11 +133,8 @@ def explain_mistakes(error: ValidationError, root: type[BaseModel]) -> list[str]
 
 def _sentence(problem: Any, root: type[BaseModel]) -> str:
     place, kind, found = problem["loc"], problem["type"], problem["input"]
-    key = "".join(
-        f"[{step + 1}]" if isinstance(step, int) else f".{step}"
-        for step in place
-        if step != "[key]"
-    ).lstrip(".")
+    steps = [f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in place]
+    key = "".join(steps).replace(".[key]", "").lstrip(".")
     if kind == "extra_forbidden":
         return f"{key}: unknown key. {suggestion(str(place[-1]), _keys_at(root, place[:-1]))}"
     if kind == "missing":
@@ -162,7 +152,7 @@ def _sentence(problem: Any, root: type[BaseModel]) -> str:
 
 
 def _keys_at(model: Any, place: tuple[Any, ...]) -> list[str]:
-    """The keys of the section that `place` leads to. Names and list positions lead nowhere new."""
+    """List the keys of the section at `place`. Names and list positions lead nowhere new."""
     steps = iter(place)
     for step in steps:
         if step in model.model_fields:

@@ -14,7 +14,7 @@ from basecase import TRANSFORM, TRUTH, image, mask, name_categories, point, squa
 from svmap.analysis.classmap import ClassMap
 from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
 from svmap.analysis.design import allocate, write_sample
-from svmap.analysis.stratified import Stratified
+from svmap.analysis.probability import Stratified
 
 OLOFSSON = np.array([[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]])
 PIXELS = np.array([200_000, 150_000, 3_200_000, 6_450_000])

@@ -228,7 +228,7 @@ def test_a_cache_folder_that_cannot_be_written_is_named(project, monkeypatch):
 # Kills the whole run when that stage has written its last byte to a file, but not yet named it.
 KILLER = """
 import os, signal, sys
-if "svmap.workflow" in sys.orig_argv and os.environ["VICTIM"] in os.path.basename(sys.orig_argv[-2]):
+if "svmap.workflow" in sys.orig_argv and os.environ["VICTIM"] in sys.orig_argv[-2].split("/")[-1]:
     os.replace = lambda *_: os.killpg(0, signal.SIGKILL)
 """
 

@@ -37,8 +37,8 @@ from svmap.errors import InputError
 from svmap.maps.geotiff import write_cogs
 from svmap.model.file import load_model
 from svmap.model.prediction import predict_tile
+from svmap.output.layout import LAYERS, MAP, Destination
 from svmap.output.ownership import Owner
-from svmap.output.paths import LAYERS, MAP, Destination
 from svmap.raster.gdal import category_names
 from svmap.raster.grid import Grid, tiles
 from svmap.spatial.majority import majority_filter

@@ -14,7 +14,7 @@ import rasterio
 from basecase import DATA, TRUTH, contents, image, mask, point, read_map, svmap, write_vector
 from svmap import load_model, write_map
 from svmap.errors import InputError
-from svmap.output.paths import LAYERS
+from svmap.output.layout import LAYERS
 from svmap.project.project import Project
 from svmap.project.reader import load_config
 

@@ -13,7 +13,7 @@ STORED_VALUES = 1 << 16
 
 
 class ClassAreas(NamedTuple):
-    """Both by stored value, nodata included."""
+    """Both arrays are indexed by stored value, nodata included."""
 
     pixels: np.ndarray
     hectares: np.ndarray | None  # None without a CRS
@@ -28,7 +28,7 @@ class ClassAreas(NamedTuple):
 
 
 def measure_areas(grid: Grid, tiles: Iterable[tuple[Window, np.ndarray]]) -> ClassAreas:
-    """Of uint8 or uint16 tiles."""
+    """Add up uint8 or uint16 tiles."""
     pixels, hectares, areas = np.zeros(STORED_VALUES, np.int64), np.zeros(STORED_VALUES), None
     for window, codes in tiles:
         counts, areas = np.bincount(codes.ravel()), pixel_hectares(grid, window)

@@ -40,7 +40,7 @@ class ClassMap:
         self.scene = SceneReader("map" if title else path.stem, scene.view([0]))
 
     def codes(self, patch: Patch) -> np.ndarray:
-        """(row, column) uint16, with NO_DATA."""
+        """Return the (row, column) codes as uint16, with NO_DATA in the gaps."""
         values, valid = patch.values[0], patch.valid
         if values.dtype != np.uint8:
             found = values[valid]

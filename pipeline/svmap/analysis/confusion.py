@@ -1,7 +1,7 @@
 """Confusion matrices, and accuracies whose intervals allow for pixels that come in regions."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -23,9 +23,7 @@ class GroupedConfusion:
         self.size = size
         self._parts = [(np.empty(0, np.int64), np.empty(0, np.int64))]
 
-    def add(
-        self, groups: np.ndarray, mapped: np.ndarray, reference: np.ndarray
-    ) -> "GroupedConfusion":
+    def add(self, groups: np.ndarray, mapped: np.ndarray, reference: np.ndarray) -> Self:
         keys = ((groups % _GROUPS).astype(np.int64) * self.size + mapped) * self.size + reference
         self._parts.append(np.unique(keys, return_counts=True))
         if sum(len(keys) for keys, _ in self._parts[1:]) > len(self._parts[0][0]):
@@ -33,7 +31,7 @@ class GroupedConfusion:
         return self
 
     def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Parallel arrays: group, mapped class, reference class and count."""
+        """Return parallel arrays of group, mapped class, reference class and count."""
         keys, counts = self._merge()
         groups, mapped, reference = np.unravel_index(keys, (_GROUPS, self.size, self.size))
         return groups, mapped, reference, counts
@@ -78,7 +76,7 @@ def metrics_of_matrix(matrix: Any) -> AccuracyMetrics:
 
 
 def _share(hits: np.ndarray, sizes: np.ndarray) -> Estimate | None:
-    """Wilson's interval, for as many independent pixels as would vary like these regions do."""
+    """Give Wilson's interval for as many independent pixels as would vary like these regions."""
     count, total = len(sizes), sizes.sum()
     if count < 2:
         return Estimate(value=hits.sum() / total) if count else None
@@ -89,8 +87,8 @@ def _share(hits: np.ndarray, sizes: np.ndarray) -> Estimate | None:
     seen = max(1 / total, variance / max(share * (1 - share), 1e-300))
     worst, telling = np.square(sizes).sum() / total**2, min(np.sum(hits > 0), np.sum(hits < sizes))
     weight = stdtrit(count - 1, 0.975) ** 2 * (telling * seen + worst) / (telling + 1)
-    centre, reach = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)
-    low, high = (centre - reach) / (1 + weight), (centre + reach) / (1 + weight)
+    centre, spread = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    low, high = (centre - spread) / (1 + weight), (centre + spread) / (1 + weight)
     return Estimate(value=share, interval=(max(0, min(low, share)), min(1, max(high, share))))
 
 

@@ -1,28 +1,30 @@
-"""Drawing a stratified random sample of points from a map, and reading its strata back."""
+"""Draw a stratified random sample of points, and tell how reference labels were sampled."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from svmap.analysis.areas import STORED_VALUES
 from svmap.analysis.classmap import ClassMap
 from svmap.analysis.estimates import Z
-from svmap.errors import InputError
-from svmap.labels.extractor import Piece
+from svmap.errors import InputError, listing
+from svmap.labels.extractor import LabelExtractor, Piece
 from svmap.labels.keys import Key, key_of
 from svmap.labels.raster import LabelSource
 from svmap.labels.sampling import lowest
 from svmap.labels.sources import open_labels
-from svmap.labels.spec import LabelSpec, Spec
+from svmap.labels.spec import LabelSpec, Spec, TestSpec
 from svmap.labels.table import fields_of, has_features, read_table
+from svmap.labels.vector import VectorLabels
 from svmap.output.geopackage import points_geopackage
 from svmap.output.ownership import Owner, write_results
 from svmap.raster.area import pixel_hectares
 from svmap.raster.grid import Grid
+from svmap.raster.source import SceneReader, View
 
 # At most ten letters each, so that they survive a shapefile.
 CLASS, STRATUM, SIZE = "class", "stratum", "strat_size"
@@ -31,7 +33,7 @@ _ASSUMED_ACCURACY = 0.75
 
 
 def allocate(class_map: ClassMap, error: float, least: int) -> np.ndarray:
-    """Points for each class: in proportion to area, enough for the overall accuracy to ± `error`.
+    """Share enough points among the classes, by area, to tell the overall accuracy to ± `error`.
 
     That is Cochran's formula. A rare class gets more, so that its own accuracy can be told.
     """
@@ -49,11 +51,8 @@ def allocate(class_map: ClassMap, error: float, least: int) -> np.ndarray:
 
 def write_sample(class_map: ClassMap, counts: np.ndarray, seed: int, path: Path) -> None:
     """A pixel's chance follows its ground area. The points are written in random order."""
-    rng, grid, class_areas = (
-        np.random.default_rng(seed),
-        class_map.scene.grid,
-        class_map.class_areas,
-    )
+    rng, grid = np.random.default_rng(seed), class_map.scene.grid
+    class_areas = class_map.class_areas
     codes = [entry.code for entry in class_map.legend.classes]
     wanted, cutoffs = np.zeros(STORED_VALUES, np.int64), np.zeros(STORED_VALUES)
     wanted[codes] = counts
@@ -120,7 +119,45 @@ class DrawnStrata:
         return cls(source, positions, np.array([sizes[k] for k in positions]), passed_over)
 
     def under(self, piece: Piece) -> np.ndarray:
-        """Negative where points of two strata share a pixel."""
+        """Return each point's stratum, which is negative where two strata share a pixel."""
         paint = self.source.paint(piece.window, self.positions)
         assert paint is not None
         return paint.classes.ravel()[piece.at]
+
+
+class ReferenceSample(NamedTuple):
+    extractor: LabelExtractor
+    design: str | None
+    drawn: DrawnStrata | None
+
+    @classmethod
+    def open(
+        cls,
+        scene: SceneReader,
+        entries: Sequence[TestSpec],
+        avoided: Sequence[View],
+        zero_is_class: bool,
+        regions: bool = True,
+    ) -> Self:
+        sources, designs, drawn = [], [], None
+        for entry in entries:
+            if is_drawn(entry):
+                entry = with_defaults(entry)
+                drawn = DrawnStrata.read(entry, scene.grid)
+            sources.append(source := open_labels(entry, scene.grid, zero_is_class, regions=regions))
+            designs.append(entry.design)
+            if drawn and not source.inventory.spellings:
+                raise InputError(
+                    f"No point in {entry.labels} has a class yet. Fill in `{entry.field}` in a GIS."
+                )
+            if entry.design and not (isinstance(source, VectorLabels) and source.only_points):
+                raise InputError(
+                    f"{entry.labels} is not points, so it is no probability sample. Leave out its "
+                    "design, or draw points with `svmap draw-points`."
+                )
+        if any(designs) and len(designs) > 1:
+            raise InputError(
+                f"A probability sample must be the only test labels of scene '{scene.name}'. "
+                f"Keep one of {listing(entry.labels for entry in entries)}."
+            )
+        return cls(LabelExtractor(scene, sources, avoided), designs[0], drawn)

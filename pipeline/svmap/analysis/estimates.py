@@ -32,7 +32,7 @@ class AccuracyMetrics(Record):
 
 
 class Areas(Record):
-    """Of one map, by class."""
+    """The areas of one map, by class."""
 
     unit: str  # ha, or pixels without a CRS
     mapped: list[float]
@@ -47,3 +47,16 @@ class Assessment(AccuracyMetrics):
     design: str | None = None
     areas: dict[str, Areas] = {}  # noqa: RUF012  (of each scene that has labels and a map)
     notes: list[str] = Field(default=[], exclude=True)
+
+
+class MapSummary(Record):
+    pixels: dict[int, int]  # by class code
+    hectares: dict[int, float] | None  # None without a CRS
+    novel_fraction: float | None  # None with no valid pixel, or a model of format 1
+    covered: bool | None  # whether the validation speaks for this scene
+    notes: tuple[str, ...] = ()
+
+    @property
+    def areas(self) -> Areas:
+        unit, sizes = ("pixels", self.pixels) if self.hectares is None else ("ha", self.hectares)
+        return Areas(unit=unit, mapped=list(sizes.values()))

@@ -2,20 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from svmap.analysis.areas import STORED_VALUES
+from svmap.analysis.classmap import ClassMap
 from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
+from svmap.analysis.design import ReferenceSample
 from svmap.analysis.estimates import AccuracyMetrics, Areas, Assessment
 from svmap.analysis.probability import NoEstimate, SamplePoints, estimate
-from svmap.analysis.reference_sample import ReferenceSample
 from svmap.errors import InputError, listing, suggestion
 from svmap.features.compute import band_values
 from svmap.labels.keys import Key
 from svmap.labels.legend import Legend
-from svmap.labels.spec import ClassSpec
+from svmap.labels.mask import MaskLabels
+from svmap.labels.spec import ClassSpec, TestSpec
 from svmap.progress import ProgressFactory
 from svmap.settings import MAX_CLASSES
 
@@ -41,9 +44,7 @@ class Reference:
                 "accuracy. Keep one kind in `test`, and use `svmap assess` for the other."
             )
         if any(sample.drawn for sample in samples):  # Whoever labels them sees the map's codes.
-            legend = legend.knowing(
-                {entry.code: ClassSpec.model_validate({}) for entry in legend.classes}
-            )
+            legend = legend.knowing({c.code: ClassSpec.model_validate({}) for c in legend.classes})
         found = [source.inventory for sample in samples for source in sample.extractor.sources]
         for file in found:
             legend.require_agreement(file)
@@ -65,18 +66,15 @@ class Reference:
         return cls(samples, legend, [*known, *names], positions, notes)
 
     def all_notes(self) -> list[str]:
-        """Complete once every survey has been walked."""
-        return self.notes + [
-            note for sample in self.samples for note in sample.extractor.notes("test")
-        ]
+        """Return the notes, which are complete once all the labels have been read."""
+        return self.notes + [n for own in self.samples for n in own.extractor.notes("test")]
 
     def count(self, threads: int, progress: ProgressFactory) -> np.ndarray:
-        """The usable pixels of each class."""
+        """Count the usable pixels of each class."""
         counts = np.zeros(len(self.names), np.int64)
         for extractor, _, _ in self.samples:
-            for piece in extractor.pieces(
-                self.positions, progress("Checking the test labels"), threads
-            ):
+            report = progress("Checking the test labels")
+            for piece in extractor.pieces(self.positions, report, threads):
                 counts += np.bincount(piece.classes, minlength=len(counts))
         self._require(counts.any())
         return counts
@@ -96,7 +94,8 @@ class Reference:
                 strata = sample.drawn.under(piece) if sample.drawn else found
                 kept = (found >= 0) & (strata >= 0)
                 by_region.add(piece.regions[kept], found[kept], piece.classes[kept])
-                own += [np.array([strata, found, piece.classes])[:, kept]] if sample.design else []
+                if sample.design:
+                    own.append(np.array([strata, found, piece.classes])[:, kept])
             strata, found, truth = np.hstack(own)
             points.append(SamplePoints(sample, strata, found, truth, self._strata_of(sample)))
         pixels = int(by_region.entries()[3].sum())
@@ -130,9 +129,8 @@ class Reference:
 
     def _strata_of(self, sample: ReferenceSample) -> list[str]:
         named = {key: self.names[at] for key, at in self.positions.items()}
-        return (
-            [named.get(k, str(k)) for k in sample.drawn.positions] if sample.drawn else self.names
-        )
+        strata = sample.drawn.positions if sample.drawn else ()
+        return [named.get(key, str(key)) for key in strata] or self.names
 
     def _doubt_the_codes(self, found: AccuracyMetrics) -> None:
         counts = np.array(found.confusion)
@@ -150,3 +148,32 @@ class Reference:
         if not any_left:
             advice = "Test on labels of other places than training's, on valid pixels."
             raise InputError(" ".join(["No test pixel is left.", *self.all_notes(), advice]))
+
+
+def assess_map(
+    class_map: ClassMap, labels: TestSpec, threads: int, progress: ProgressFactory
+) -> Assessment:
+    legend, sample = class_map.legend, _open(class_map, labels)
+    reference = Reference.match([sample], legend, "the map", "that the map has its .aux.xml")
+    found = reference.compare({class_map.scene.name: class_map.areas}, threads, progress)
+    if not sample.design:
+        found.notes.append(
+            "These figures describe the labelled places, not the whole map. For that, and for area "
+            "estimates, use `svmap draw-points` and keep all its fields, or give `design` if the "
+            "points are a random sample."
+        )
+    return found
+
+
+def _open(class_map: ClassMap, labels: TestSpec) -> ReferenceSample:
+    """A mask's 0 is a class if the map has it too, and the mask has another way to say nothing."""
+    opened = partial(ReferenceSample.open, class_map.scene, [labels], [])
+    (mask,) = (sample := opened(zero_is_class=True)).extractor.sources
+    if labels.ignore or not isinstance(mask, MaskLabels) or 0 not in mask.inventory.spellings:
+        return sample
+    if mask.has_nodata != bool(class_map.class_areas.pixels[0]):
+        raise InputError(
+            f"In {labels.labels}, 0 could be a class or mean 'not labelled'. If it is not "
+            "labelled, add `ignore: 0`. If it is a class, add `ignore: none`."
+        )
+    return sample if mask.has_nodata else opened(zero_is_class=False)

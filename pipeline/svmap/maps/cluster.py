@@ -26,10 +26,9 @@ class Cluster:
         from distributed import KilledWorker
 
         futures = (self._client.submit(work, self._shared, item, pure=False) for item in items)
+        depth = 4 + 2 * sum(self._client.nthreads().values())
         try:
-            yield from map(
-                self._result, prefetch(futures, 4 + 2 * sum(self._client.nthreads().values()))
-            )
+            yield from map(self._result, prefetch(futures, depth))
         except (KilledWorker, CancelledError, ImportError, OSError) as error:
             raise ClusterError(
                 f"The dask cluster could not do the work ({error!r}). Check that the scheduler is "

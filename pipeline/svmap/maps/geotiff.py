@@ -17,6 +17,7 @@ from svmap.errors import InputError
 from svmap.files import scratch
 from svmap.model.model import Model
 from svmap.output.digests import Checksum, content_digest, raster_digest
+from svmap.output.layout import LAYERS, MAP, OUTDATED, Destination
 from svmap.output.ownership import (
     Owner,
     objection,
@@ -25,7 +26,6 @@ from svmap.output.ownership import (
     require_replaceable,
     write_results,
 )
-from svmap.output.paths import LAYERS, MAP, OUTDATED, Destination
 from svmap.output.styles import class_tags, rgb, sidecars
 from svmap.raster.gdal import GDAL_ERRORS, opened, reason
 from svmap.raster.grid import Grid
@@ -141,14 +141,9 @@ def _create(path: Path, name: str, grid: Grid, model: Model) -> Iterator[Any]:
 
 
 def _copy(plain: Path, target: Path, name: str, grid: Grid, threads: int) -> None:
+    # Level 1 takes a third of the default level's time.
+    layout = dict(compress="deflate", level=1, blocksize=_block(grid), bigtiff="if_safer")
+    overviews = "mode" if name == MAP else "average"
     rasterio.shutil.copy(
-        plain,
-        target,
-        driver="COG",
-        compress="deflate",
-        level=1,  # A third of the default level's time.
-        blocksize=_block(grid),
-        overview_resampling="mode" if name == MAP else "average",
-        bigtiff="if_safer",
-        num_threads=threads,
+        plain, target, driver="COG", overview_resampling=overviews, num_threads=threads, **layout
     )

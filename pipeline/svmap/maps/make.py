@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from rasterio.windows import Window
 
+from svmap.analysis.estimates import MapSummary
 from svmap.catalog.globs import check_names, scene_name
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, counted
@@ -17,12 +18,11 @@ from svmap.maps.cluster import Cluster, ClusterError, connect
 from svmap.maps.geotiff import Tiles, write_cogs
 from svmap.maps.preview import Preview, thin
 from svmap.maps.settings import ComputeSettings, MapSettings
-from svmap.maps.summary import MapSummary
 from svmap.model.model import Model
 from svmap.model.prediction import predict_tile
 from svmap.notes import SCENE, Note
+from svmap.output.layout import Destination
 from svmap.output.ownership import Owner
-from svmap.output.paths import Destination
 from svmap.parallel import prefetch_map
 from svmap.progress import ProgressFactory, no_progress
 from svmap.raster.source import FILL_NOTE, SceneReader
@@ -64,16 +64,10 @@ def jobs_for_files(
     paths = dict.fromkeys(scene.absolute() for scene in scenes)
     named = [(scene_name(p), SceneSpec(path=str(p), allow_drift=allow_drift)) for p in paths]
     check_names(named)
-    return [
-        MapJob(
-            name,
-            spec,
-            Destination(folder / f"{name}.tif", folder, settings.layers),
-            Owner(file=str(spec.path)),
-            settings.majority,
-        )
-        for name, spec in named
-    ]
+    where = {
+        name: Destination(folder / f"{name}.tif", folder, settings.layers) for name, _ in named
+    }
+    return [MapJob(n, s, where[n], Owner(file=str(s.path)), settings.majority) for n, s in named]
 
 
 def make_maps(
@@ -120,18 +114,13 @@ def _make_map(
     (job, scene, notes), layers = opened, opened.job.to.layers
     windows = scene.tiles(side, extra_bands=len(model.legend) if layers else 0)
     work = partial(_classify_tile, scene, job.majority, layers, job.previewed)
-    preview, novel, report = (
-        Preview(scene.grid),
-        np.zeros(2, np.int64),
-        progress(f"Classifying {job.name}"),
-    )
+    preview, novel = Preview(scene.grid), np.zeros(2, np.int64)
+    report = progress(f"Classifying {job.name}")
 
     def tiles() -> Tiles:
         local = prefetch_map(partial(work, model), windows, threads, 2 * threads)
-        found = cluster.map(work, windows) if cluster else local
-        for done, (window, (values, probed, filled, thinned)) in enumerate(
-            zip(windows, found, strict=True), 1
-        ):
+        found = zip(windows, cluster.map(work, windows) if cluster else local, strict=True)
+        for done, (window, (values, probed, filled, thinned)) in enumerate(found, 1):
             yield window, values
             preview.add(window, thinned)
             novel[:] += probed

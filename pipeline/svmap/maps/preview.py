@@ -6,7 +6,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from svmap.model.prediction import Tile
-from svmap.output.paths import MAP
+from svmap.output.layout import MAP
 from svmap.raster.bands import Bands
 from svmap.raster.grid import Grid
 
@@ -20,7 +20,7 @@ def _step(grid: Grid) -> int:
 
 
 def display_bands(names: Sequence[str]) -> list[int]:
-    """True colour if the names allow it, else three bands from across the list."""
+    """Choose true colour if the names allow it, else three bands from across the list."""
     bands = Bands(tuple(names), named=True)
     for choice in (("red", "green", "blue"), ("nir", "red", "green")):
         if sets := bands.find_sets(choice):
@@ -29,7 +29,7 @@ def display_bands(names: Sequence[str]) -> list[int]:
 
 
 def thin(tile: Tile, window: Window, grid: Grid, bands: Sequence[str]) -> dict[str, np.ndarray]:
-    """The image's channels, the map and its one-band layers, at every few pixels of the scene."""
+    """Take every few pixels of the image's channels, the map and its one-band layers."""
     step = _step(grid)
     chosen = np.s_[-window.row_off % step :: step, -window.col_off % step :: step]
     shown = {name: values[0] for name, values in tile.values.items() if name != "probabilities"}

@@ -14,15 +14,7 @@ def points_geopackage(xy: np.ndarray, crs: str | None, fields: Mapping[str, np.n
     memory, shapes = io.BytesIO(), shapely.to_wkb(shapely.points(xy))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
-        pyogrio.raw.write(
-            memory,
-            shapes,
-            list(fields.values()),
-            list(fields),
-            layer="points",
-            driver="GPKG",
-            geometry_type="Point",
-            crs=crs,
-            dataset_options={"VERSION": "1.2"},  # An older QGIS warns of anything later.
-        )
+        # An older QGIS warns of any later version.
+        options = dict(driver="GPKG", VERSION="1.2", layer="points", geometry_type="Point", crs=crs)
+        pyogrio.raw.write(memory, shapes, list(fields.values()), list(fields), **options)
     return memory.getvalue()

@@ -26,7 +26,7 @@ def sidecars(map_path: Path, legend: Legend) -> dict[Path, bytes]:
 
 
 def _aux_xml(legend: Legend) -> bytes:
-    """GDAL's category names, which are listed by code from 0, and a raster attribute table."""
+    """Write GDAL's category names, listed by code from 0, and a raster attribute table."""
     root = Element("PAMDataset")
     band = SubElement(root, "PAMRasterBand", band="1")
     names = {entry.code: entry.name for entry in legend.classes}

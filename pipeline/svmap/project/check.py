@@ -78,11 +78,8 @@ class Inspection:
             model.require_layers()
 
     def _open_scenes(self) -> None:
-        project, known, report = (
-            self._project,
-            self._known,
-            self._steps.progress("Checking the scenes"),
-        )
+        project, known = self._project, self._known
+        report = self._steps.progress("Checking the scenes")
         feature_set, ranges = (known.feature_set, known.ranges) if known else (None, None)
         for done, name in enumerate(project.in_use, 1):
             with self.problems.noted():
@@ -101,10 +98,8 @@ class Inspection:
         zero = mask_zero_is_class(self._project.config, self._known.legend if self._known else None)
         spec = with_defaults(entry) if is_drawn(entry) else entry
         source = open_labels(spec, reader.grid, zero, regions=False)
-        positions, report = (
-            dict.fromkeys(source.inventory.spellings, 0),
-            self._steps.progress("Checking the labels"),
-        )
+        positions = dict.fromkeys(source.inventory.spellings, 0)
+        report = self._steps.progress("Checking the labels")
         next(LabelExtractor(reader, [source]).pieces(positions, report), None)
 
     def lines(self) -> Iterator[str]:
@@ -112,32 +107,25 @@ class Inspection:
             [name, *_describe(scene), "yes" if name in self._project.maps else "no"]
             for name, scene in list(self._scenes.items())[:_MOST_ROWS]
         ]
-        yield from aligned(
-            ["Scene", "Columns × rows", "Pixel", "Extent", "Mapped"], rows, len(self._scenes)
-        )
+        header = ["Scene", "Columns × rows", "Pixel", "Extent", "Mapped"]
+        yield from aligned(header, rows, len(self._scenes))
         if known := self._known:
             features, classes = known.feature_set, enumerate(known.legend.classes)
             bands = zip(features.bands[:_MOST_ROWS], known.ranges, strict=False)
             rows = [[band, *(f"{value:.4g}" for value in own), _units(own)] for band, own in bands]
-            yield from aligned(
-                ["Band", "Low", "Median", "High", "Looks like"], rows, len(known.ranges)
-            )
+            header = ["Band", "Low", "Median", "High", "Looks like"]
+            yield from aligned(header, rows, len(known.ranges))
             yield f"{counted(len(features.names), 'feature')}: {listing(features.names, 40)}\n"
-            rows = [
-                [c.name, str(c.code), *(f"{n[at]:,}" for n in self._counts.values())]
-                for at, c in classes
-            ]
+            counts = self._counts.values()
+            rows = [[c.name, str(c.code), *(f"{n[at]:,}" for n in counts)] for at, c in classes]
             yield from aligned(["Class", "Code", *self._counts], rows)
         yield from (f"Note: {note}" for note in dict.fromkeys(self.notes))
 
 
 def _describe(scene: SceneReader) -> list[str]:
     grid, size = scene.grid, pixel_metres(scene.grid)
-    return [
-        f"{grid.width:,} × {grid.height:,}",
-        f"{size:.3g} m" if size else "unknown",
-        grid.extent(),
-    ]
+    pixel = f"{size:.3g} m" if size else "unknown"
+    return [f"{grid.width:,} × {grid.height:,}", pixel, grid.extent()]
 
 
 def _units(found: np.ndarray) -> str:

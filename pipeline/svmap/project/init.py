@@ -17,11 +17,11 @@ from svmap.labels.keys import key_of
 from svmap.labels.legend import Class
 from svmap.labels.mask import ZeroOrNodata
 from svmap.labels.table import is_table
+from svmap.output import layout
 from svmap.progress import ProgressFactory
-from svmap.project import editor, layout
 from svmap.project.project import Project
 from svmap.project.reader import validate_config
-from svmap.project.schema import Config
+from svmap.project.schema import JSON_SCHEMA, Config
 from svmap.project.steps import Steps
 from svmap.training.extract import LostClasses
 
@@ -38,11 +38,9 @@ def starting_config(
     if missing := [path for path in (*images, labels) if not path.exists()]:
         raise InputError(f"{listing(missing)} does not exist. Check its name and folder.")
     name, scene = _scene(images)
-    entry: dict[str, Any] = {
-        "scene": name,
-        "labels": str(labels),
-        **({"layer": layer} if layer else {}),
-    }
+    entry: dict[str, Any] = {"scene": name, "labels": str(labels)}
+    if layer:
+        entry["layer"] = layer
     folders = ("results", *(f"results-{k}" for k in range(2, 1000)))  # Others may be another's.
     output = next(own for own in folders if not Path(own, layout.MODEL).exists())
     given = {"output": output, "scenes": {name: scene}, "training": entry}
@@ -75,14 +73,10 @@ def starting_config(
                     f"{listing(lost.empty_bands)} is excluded: it has no data under some class."
                 )
             else:
-                entry["ignore"] = [
-                    *entry.get("ignore", []),
-                    *(k for c in lost.classes for k in c.aliases or [c.code]),
-                ]
-                remarks.append(
-                    "Ignored, for having no usable pixel: "
-                    f"{listing(names.get(c.code, c.name) for c in lost.classes)}."
-                )
+                values = [key for c in lost.classes for key in c.aliases or [c.code]]
+                entry["ignore"] = [*entry.get("ignore", []), *values]
+                titles = listing(names.get(c.code, c.name) for c in lost.classes)
+                remarks.append(f"Ignored, for having no usable pixel: {titles}.")
 
     bands = open_spec(first.scenes[name]).bands
     usual = [bands.names[at] for at in bands.usual]
@@ -92,7 +86,7 @@ def starting_config(
     if 1 < len(images) < len(bands.names):
         about.append("A stack uses every date. If some are cloudy, list them in a `composite`.")
     lines = [
-        f"# yaml-language-server: $schema={editor.PATH.as_uri()}",
+        f"# yaml-language-server: $schema={JSON_SCHEMA.as_uri()}",
         "# Paths are relative to this file. Next: svmap check FILE, and then svmap run FILE.",
         f"output: {output}",
         "",
@@ -144,7 +138,7 @@ def _class_lines(classes: Sequence[Class], names: dict[Any, str]) -> Iterator[st
 
 
 def _yaml(value: Any) -> str:
-    """Flow style, with quotes wherever YAML could read text as anything else."""
+    """Write flow style, with quotes wherever YAML could read text as anything else."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):

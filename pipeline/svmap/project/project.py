@@ -11,10 +11,10 @@ from svmap.catalog.scenes import fingerprint_scene
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, suggestion
 from svmap.labels.spec import LabelSpec
+from svmap.output import layout
 from svmap.output.digests import sha256
+from svmap.output.layout import LAYERS, Destination
 from svmap.output.ownership import Owner, require_replaceable
-from svmap.output.paths import LAYERS, Destination
-from svmap.project import layout
 from svmap.project.schema import Config
 from svmap.record import Record
 from svmap.settings import file_behind
@@ -77,6 +77,10 @@ class Project(Record):
     def owner(self) -> Owner:
         return Owner(file=str(self.file), scenes=tuple(self.in_use))
 
+    @property
+    def owner_of_model(self) -> Owner:
+        return self.owner.model_copy(update={"copies": bool(self.config.model.file)})
+
     @cached_property
     def fingerprint(self) -> Callable[[str], tuple[list[Any], int]]:
         """`fingerprint_scene` by name, as each scene was when it was first asked for."""
@@ -130,11 +134,8 @@ class Project(Record):
 
     def require_free_output(self) -> None:
         """Refuse, before any work, to write over an input or over a file that is not ours."""
-        is_result, saved, model = (
-            _result_test(self.config),
-            self.config.model.file,
-            self.output / layout.MODEL,
-        )
+        is_result = _result_test(self.config)
+        saved, model = self.config.model.file, self.output / layout.MODEL
         for path, key in self.all_files().items():
             if is_result(Path(path)) and (path != saved or Path(path).resolve() != model):
                 raise InputError(
@@ -145,9 +146,7 @@ class Project(Record):
             for name in (layout.MODEL, layout.PIXELS):
                 require_replaceable(self.output / name, self.owner)
         elif Path(saved).is_file():
-            require_replaceable(
-                model, self.owner.model_copy(update={"copies": True}), Path(saved).read_bytes()
-            )
+            require_replaceable(model, self.owner_of_model, Path(saved).read_bytes())
         for name in (layout.TUNING, layout.SUMMARY, layout.REPORT, *layout.TABLES.values()):
             require_replaceable(self.output / name, self.owner)
 

@@ -13,7 +13,7 @@ from svmap.settings import file_behind
 
 
 def as_yaml(project: Project) -> str:
-    """The keys that differ from their defaults, and can change a result."""
+    """Write out the keys that differ from their defaults and can change a result."""
 
     def shortened(node: Any) -> Any:
         if isinstance(node, dict):
@@ -24,16 +24,13 @@ def as_yaml(project: Project) -> str:
             return node.replace(file, _relative(file, project))
         return node
 
-    given = project.config.model_dump(
-        by_alias=True, exclude_defaults=True, exclude={"output", "compute"}
-    )
-    return yaml.safe_dump(
-        shortened(given), sort_keys=False, allow_unicode=True, default_flow_style=None
-    )
+    options: dict[str, Any] = dict(by_alias=True, exclude_defaults=True)
+    given = shortened(project.config.model_dump(exclude={"output", "compute"}, **options))
+    return yaml.safe_dump(given, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
 def inputs(project: Project) -> list[tuple[str, int, str]]:
-    """Each file's path, size and time of last change."""
+    """List each file's path, size and time of last change."""
     return [
         (_relative(file, project), size, f"{datetime.fromtimestamp(ns / 1e9, UTC):%Y-%m-%d %H:%M}")
         for file in project.all_files()

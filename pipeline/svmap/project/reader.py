@@ -44,19 +44,15 @@ class _Loader(yaml.SafeLoader):
             inner = [] if isinstance(node, yaml.ScalarNode) else node.value
             children = [n for item in inner for n in (item if isinstance(item, tuple) else [item])]
             sizes = [self._sizes[id(child)] for child in children]
-            self._sizes[id(node)] = (
-                1 + sum(n for n, _ in sizes),
-                1 + max((d for _, d in sizes), default=0),
-            )
+            below = max((depth for _, depth in sizes), default=0)
+            self._sizes[id(node)] = 1 + sum(values for values, _ in sizes), 1 + below
         # A node that is not finished by now contains itself.
         values, depth = self._sizes.get(id(node), (0, MAX_DEPTH + 1))
         if depth > MAX_DEPTH:
             raise _Mistake(problem=f"the nesting is more than {MAX_DEPTH} deep", problem_mark=mark)
         if values > MAX_VALUES:
-            raise _Mistake(
-                problem=f"there are more than {MAX_VALUES:,} values; use a `glob`",
-                problem_mark=mark,
-            )
+            problem = f"there are more than {MAX_VALUES:,} values; use a `glob`"
+            raise _Mistake(problem=problem, problem_mark=mark)
         return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:

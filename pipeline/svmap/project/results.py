@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from svmap.analysis.classmap import ClassMap
+from svmap.analysis.estimates import MapSummary
 from svmap.errors import listing
-from svmap.maps.summary import MapSummary
 from svmap.model.model import Model
 from svmap.model.prediction import predicted_map
 from svmap.notes import merge_notes
+from svmap.output import layout
+from svmap.output.layout import LAYERS
 from svmap.output.ownership import remove_results, write_results
-from svmap.output.paths import LAYERS
 from svmap.progress import ProgressFactory
-from svmap.project import layout, provenance
+from svmap.project import provenance
 from svmap.project.batch import SceneResult, result_of
 from svmap.project.project import PICTURED, Project
 from svmap.project.state import failure_of
@@ -43,24 +44,12 @@ def write_report(
     said = {*notes, *(model.notes if training else ())}
     notes += merge_notes(n for own in results.values() for n in own.notes if str(n) not in said)
     if others := sorted({path.stem for path in (output / layout.MAPS).glob("*.tif")} - set(maps)):
-        paths = (
-            p
-            for n in others
-            for p in project.destination(n)._replace(layers=LAYERS).rasters().values()
-        )
-        notes.append(
-            f"These files are not from this run: {listing(p.relative_to(output) for p in paths if p.exists())}."
-        )
+        rasters = (project.destination(n)._replace(layers=LAYERS).rasters() for n in others)
+        left = (p.relative_to(output) for own in rasters for p in own.values() if p.exists())
+        notes.append(f"These files are not from this run: {listing(left)}.")
     baselines = Comparison.read(output / layout.COMPARISON).baselines if project.compares else None
-    summary = Summary.of(
-        model,
-        project.config.model.file,
-        notes,
-        comparison=baselines,
-        test=test,
-        maps=maps,
-        failed=failed,
-    )
+    found = dict(comparison=baselines, test=test, maps=maps, failed=failed)
+    summary = Summary.of(model, project.config.model.file, notes, **found)
 
     files, insight = {}, None
     if training:
@@ -98,13 +87,10 @@ def _test(
         return scene
 
     if training and config.validation.holdout:
-        reference = holdout_reference(
-            training.held_out, model.legend, list(map(map_of, training.scenes))
-        )
+        scenes = list(map(map_of, training.scenes))
+        reference = holdout_reference(training.held_out, model.legend, scenes)
     elif config.test:
-        reference = open_test(
-            project, model, {entry.scene: map_of(entry.scene) for entry in config.test}
-        )
+        reference = open_test(project, model, {e.scene: map_of(e.scene) for e in config.test})
         areas = {name: summary.areas for name, summary in maps.items()}
     else:
         return None, []

@@ -1,23 +1,18 @@
 """Every key of the config, with its default and its documentation."""
 
+from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from svmap.catalog.spec import SceneSpec
 from svmap.features.settings import FeatureSettings
 from svmap.labels.spec import Classes, LabelSpec, SamplingSettings, TestSpec
 from svmap.maps.settings import ComputeSettings, MapSettings
-from svmap.settings import (
-    Listed,
-    Location,
-    Section,
-    Text,
-)
+from svmap.settings import Listed, Location, Section, Text
 from svmap.training.settings import ModelSettings, ValidationSettings
+
+JSON_SCHEMA = Path(__file__).with_name("schema.json")  # written by docs/generate.py
 
 
 class Config(Section):

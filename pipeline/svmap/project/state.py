@@ -13,9 +13,9 @@ from pydantic_core import to_json
 from svmap import __version__
 from svmap.labels.files import fingerprint_labels
 from svmap.labels.spec import LabelSpec
+from svmap.output import layout
 from svmap.output.digests import sha256
 from svmap.output.ownership import is_intact
-from svmap.project import layout
 from svmap.project.project import Project
 from svmap.record import Record
 
@@ -68,19 +68,14 @@ def state_of(project: Project, job: str) -> str:
         return _digest(Path(model.file).is_file() and sha256(Path(model.file).read_bytes()))
     if job == "sample":
         features = config.features.model_dump(exclude={"scaling"})
-        return _digest(
-            _labelling(project, config.training),
-            features,
-            config.sampling,
-            config.validation.holdout,
-        )
+        labels = _labelling(project, config.training)
+        return _digest(labels, features, config.sampling, config.validation.holdout)
     if job == "train":
         colors = {code: spec.color for code, spec in config.classes.items() if spec.color}
         return _digest(state_of(project, "tune"), colors)
     folds = config.validation.model_dump(exclude={"compare"}), config.features.scaling
-    return _digest(
-        state_of(project, "sample"), folds, model if job == "tune" else model.class_weight
-    )
+    classifier = model if job == "tune" else model.class_weight
+    return _digest(state_of(project, "sample"), folds, classifier)
 
 
 def map_state(project: Project, scene: str) -> str:
@@ -91,13 +86,9 @@ def map_state(project: Project, scene: str) -> str:
 def _labelling(project: Project, entries: Sequence[LabelSpec]) -> list[Any]:
     # A colour has no part in reading labels. Listing 0 at all does: it makes 0 a class.
     classes = [(k, c.name, c.sources) for k, c in project.config.classes.items()]
-    return [
-        [own for own in classes if any(own[1:]) or own[0] == 0],
-        *(
-            (e, project.scenes[e.scene], project.fingerprint(e.scene), fingerprint_labels(e.labels))
-            for e in entries
-        ),
-    ]
+    files = [(project.fingerprint(e.scene), fingerprint_labels(e.labels)) for e in entries]
+    scenes = [project.scenes[entry.scene] for entry in entries]
+    return [[own for own in classes if any(own[1:]) or own[0] == 0], entries, scenes, files]
 
 
 def _digest(*values: Any) -> str:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from svmap.maps.cluster import connect
+from svmap.output import layout
 from svmap.output.ownership import write_results
 from svmap.progress import ProgressFactory
-from svmap.project import layout
 from svmap.project.project import Project
 from svmap.project.state import Done, is_current, record_of, state_of
 from svmap.training.record import Tuned
@@ -50,10 +50,8 @@ class Steps:
     def folding(self, training: "TrainingSet | None" = None) -> "Folding":
         from svmap.training.folding import Folding
 
-        config = self.project.config
-        return Folding(
-            training or self._training(), config.model, config.validation, config.features.scaling
-        )
+        config, training = self.project.config, training or self._training()
+        return Folding(training, config.model, config.validation, config.features.scaling)
 
     def sample(self) -> list[Path]:
         self.draw().write(self.project.output / layout.SAMPLES)
@@ -80,14 +78,13 @@ class Steps:
     def compare(self) -> list[Path]:
         from svmap.training.compare import compare
 
-        compare(self.folding(), self.threads, self.progress).write(
-            self.project.output / layout.COMPARISON
-        )
+        found = compare(self.folding(), self.threads, self.progress)
+        found.write(self.project.output / layout.COMPARISON)
         return []
 
     def train(self) -> list[Path]:
         """Fit the model, or copy the saved one."""
-        config, output, owner = self.project.config, self.project.output, self.project.owner
+        config, output = self.project.config, self.project.output
         if saved := config.model.file:
             model, data = self._model(saved), Path(saved).read_bytes()
         else:
@@ -95,17 +92,11 @@ class Steps:
             from svmap.model.train import fit_model
 
             tuned = Tuned.read(output / layout.TUNED)
-            data = model_bytes(
-                model := fit_model(self._training(), tuned, config.classes, self.threads)
-            )
-        return [
-            *write_results(
-                {output / layout.MODEL: data}, owner.model_copy(update={"copies": bool(saved)})
-            ),
-            *write_results(
-                {output / layout.TUNING: model.training.tuning.as_csv().encode()}, owner
-            ),
-        ]
+            model = fit_model(self._training(), tuned, config.classes, self.threads)
+            data = model_bytes(model)
+        files = write_results({output / layout.MODEL: data}, self.project.owner_of_model)
+        table = model.training.tuning.as_csv().encode()
+        return files + write_results({output / layout.TUNING: table}, self.project.owner)
 
     def classify(self, job: str, forced: bool) -> list[Path]:
         from svmap.project.batch import classify_batch

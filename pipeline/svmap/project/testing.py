@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
+from svmap.analysis.design import ReferenceSample
 from svmap.analysis.reference import Reference
-from svmap.analysis.reference_sample import ReferenceSample
 from svmap.catalog.scenes import open_spec
 from svmap.labels.ground import Ground, LabelledArea
 from svmap.labels.legend import Legend
@@ -49,9 +49,8 @@ def open_test(
         if maps:
             scene = maps[name]
         else:
-            scene, found = check_compatible(
-                known.feature_set, known.ranges, name, project.scenes[name]
-            )
+            spec = project.scenes[name]
+            scene, found = check_compatible(known.feature_set, known.ranges, name, spec)
             notes += map(str, found)
         trained = [e for e in config.training if ground(name).overlaps(ground(e.scene))]
         avoided = [on_grid(labelled(entry), scene.grid) for entry in trained]

@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from svmap.classifiers.inspection import ROLES, margins, permutation_importance, plane
 from svmap.classifiers.svm.machine import SVM
-from svmap.classifiers.svm.margins import ROLES, margins
 from svmap.labels.sampling import LabelledPixels
 from svmap.model.model import Model
 from svmap.output.geopackage import points_geopackage
 from svmap.record import Record
-from svmap.training.importance import permutation_importance, plane
 from svmap.training.record import Tuned
 from svmap.training.samples import describe_pixels
 from svmap.training.training_set import TrainingSet
@@ -57,7 +56,7 @@ class Insight(Record):
 
 
 def explain(model: Model, training: TrainingSet, tuned: Tuned) -> tuple[Insight, bytes]:
-    """Also return the training pixels as a GeoPackage."""
+    """Return what the report shows of a model, and its training pixels as a GeoPackage."""
     samples, scaled = training.samples, training.scaled(tuned.scaling)[1]
     # The last entry is for a pixel that a very large sample kept out of the validation.
     names = np.array([*(entry.name for entry in model.legend.classes), None], object)
@@ -100,7 +99,7 @@ def explain(model: Model, training: TrainingSet, tuned: Tuned) -> tuple[Insight,
 def _suspects(
     training: TrainingSet, tuned: Tuned, regions: np.ndarray, names: np.ndarray
 ) -> list[Suspect]:
-    """Regions of which most went to one other class: the most evidence first, then the surest."""
+    """List the regions that mostly went to one other class, with the clearest cases first."""
     labels, rows, predicted = training.samples.classes, tuned.rows, tuned.predicted
     units = regions[rows] * len(names) + labels[rows]  # A place may change its class.
     sizes = np.bincount(units)

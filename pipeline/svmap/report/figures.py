@@ -1,17 +1,27 @@
-"""The geometry of charts, and shaded tables. Tables stay text, so they can be read and copied."""
+"""The page's pictures, the geometry of its charts, and its shaded tables."""
 
+import base64
+import io
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image, ImageColor
 
+from svmap.output.layout import MAP
 from svmap.report.explain import Insight
-from svmap.report.pictures import ramp
+from svmap.training.applicability import NO_VALUE, ONE
 from svmap.training.record import Tuning
 
 # From pale to dark blue, which keep their order in grey and for colour-blind readers.
 _BLUES = {0: "#f7fbff", 1 / 3: "#9ecae1", 2 / 3: "#3182bd", 1: "#08306b"}
 _MOST_LABELS = 8
+# Stored values and their colours. Lightness carries the order, so colour-blind readers see it too.
+RAMPS = {
+    "confidence": {0: "#2d004b", 40: "#7b3294", 70: "#e08214", ONE: "#fff5e0"},
+    "novelty": {0: "#ffffff", ONE: "#a6c8e0", ONE + 1: "#f4a340", NO_VALUE - 1: "#5c1a00"},
+}
 
 
 class Shaded(NamedTuple):
@@ -21,7 +31,7 @@ class Shaded(NamedTuple):
 
 
 def heat_map(tuning: Tuning) -> dict[str, Any] | None:
-    """A column for each C or nu, and a row for each setting of the other parameters."""
+    """Lay out the search with a column for each C or nu, and a row for the other parameters."""
     if len(tuning.grid) < 2:
         return None
     across = "nu" if "nu" in tuning.params else "C"
@@ -41,7 +51,7 @@ def heat_map(tuning: Tuning) -> dict[str, Any] | None:
         return Shaded(text, _shade(depth), cell.params == tuning.params)
 
     return {
-        "corner": f"{', '.join(down)} ↓ " * bool(down) + f"{across} →",
+        "corner": f"{', '.join(down)} ↓ {across} →" if down else f"{across} →",
         "columns": [_power(value) for value in columns],
         "rows": [
             (", ".join(map(_power, row)), [shaded((row, c)) for c in columns]) for row in rows
@@ -51,7 +61,7 @@ def heat_map(tuning: Tuning) -> dict[str, Any] | None:
 
 
 def confusion_cells(counts: list[list[int]]) -> list[list[Shaded]]:
-    """Each cell is shaded by its share of the reference class."""
+    """Shade each count by its share of the reference class."""
     shares = np.array(counts) / np.maximum(np.sum(counts, axis=0), 1)
     return [
         [Shaded(f"{n:,}", _shade(shares[i, j]) if n else "", i == j) for j, n in enumerate(row)]
@@ -60,7 +70,7 @@ def confusion_cells(counts: list[list[int]]) -> list[list[Shaded]]:
 
 
 def spectra(insight: Insight) -> dict[str, Any]:
-    """SVG points in a box of 100 × 100, for each class's median and its quartiles."""
+    """Return SVG points in a box of 100 × 100, for each class's median and its quartiles."""
     values, bands = np.array(insight.spectra), insight.bands
     # Bands in other units, such as heights, would flatten the rest. Then each gets its own scale.
     sizes = np.abs(values).max(axis=(0, 1))
@@ -84,7 +94,7 @@ def spectra(insight: Insight) -> dict[str, Any]:
 
 
 def ticks(low: float, high: float) -> list[tuple[float, str]]:
-    """A few round values, and how far along each is, in per cent."""
+    """Return a few round values, and how far along each is, in per cent."""
     if not high > low:
         return [(0, f"{low:g}")]
     unit = 10 ** math.floor(math.log10((high - low) / 3))
@@ -95,10 +105,42 @@ def ticks(low: float, high: float) -> list[tuple[float, str]]:
 
 def _shade(depth: float) -> str:
     color = bytes(ramp(_BLUES, depth)[:3].astype(np.uint8)).hex()
-    return f"background:#{color}" + ";color:#fff" * bool(depth > 0.62)
+    return f"background:#{color};color:#fff" if depth > 0.62 else f"background:#{color}"
 
 
 def _power(value: float) -> str:
     if value <= 0 or value == 1 or not math.log2(value).is_integer():
         return f"{value:.3g}"
     return "2" + str(int(math.log2(value))).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
+def of_preview(preview: Mapping[str, np.ndarray], colors: Mapping[int, str]) -> dict[str, str]:
+    """Return data URIs for the image, the map and any layers."""
+    found = {"image": _uri(preview["image"], quality=80), MAP: paletted(preview[MAP], colors)}
+    for name in RAMPS.keys() & preview.keys():
+        table = np.zeros((NO_VALUE + 1, 4), np.uint8)
+        table[:NO_VALUE] = ramp(RAMPS[name], np.arange(NO_VALUE))
+        found[name] = _uri(table[preview[name]], quality=75)
+    return found
+
+
+def paletted(values: np.ndarray, colors: Mapping[int, str]) -> str:
+    table = np.zeros((1 << 16, 4), np.uint8)
+    table[list(colors)] = [_rgba(color) for color in colors.values()]
+    return _uri(table[values], lossless=True)
+
+
+def ramp(stops: Mapping[Any, str], values: Any) -> np.ndarray:
+    """Return the values' colours, with RGBA along the last axis."""
+    channels = np.transpose([_rgba(color) for color in stops.values()])
+    return np.stack([np.interp(values, list(stops), own) for own in channels], -1).round()
+
+
+def _rgba(color: str) -> Any:
+    return ImageColor.getcolor(color, "RGBA")
+
+
+def _uri(rgba: np.ndarray, **options: Any) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(rgba).save(buffer, "webp", method=2, **options)
+    return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"

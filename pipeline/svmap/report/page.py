@@ -8,7 +8,7 @@ import numpy as np
 import rasterio
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from svmap.report import figures, pictures, text
+from svmap.report import figures, text
 from svmap.report.explain import Insight
 from svmap.report.summary import Summary
 from svmap.training.record import Tuning
@@ -33,9 +33,13 @@ def render(
     )
     environment.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
     environment.filters["number"] = "{:,}".format
-    environment.globals |= {"text": text, "figures": figures, "ramps": pictures.RAMPS}
+    environment.globals |= {"text": text, "figures": figures, "ramps": figures.RAMPS}
     colors = {entry.code: entry.color for entry in summary.classes}
-    regions = np.array(insight.slice.classes) if insight and insight.slice else None
+    regions = None
+    if insight and insight.slice:
+        regions = figures.paletted(
+            np.array(insight.slice.classes), dict(enumerate(colors.values()))
+        )
     uncovered_first = sorted(summary.maps.items(), key=lambda item: item[1].covered is not False)
     versions = {"svmap": summary.version, "Python": platform.python_version()}
     versions |= {name: version(name) for name in _LIBRARIES} | {"GDAL": rasterio.__gdal_version__}
@@ -44,10 +48,8 @@ def render(
         insight=insight,
         uncovered=summary.uncovered,
         listed_maps=uncovered_first[:30],
-        pictures={name: pictures.of_preview(own, colors) for name, own in previews.items()},
-        regions=None
-        if regions is None
-        else pictures.paletted(regions, dict(enumerate(colors.values()))),
+        pictures={name: figures.of_preview(own, colors) for name, own in previews.items()},
+        regions=regions,
         grid=figures.heat_map(tuning),
         config=config,
         inputs=inputs,

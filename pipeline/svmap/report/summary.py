@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from svmap import __version__
-from svmap.analysis.estimates import Assessment
-from svmap.maps.summary import MapSummary
+from svmap.analysis.estimates import Assessment, MapSummary
 from svmap.record import Record
 from svmap.training.record import Baseline, Kind, SavedParams, Validation
 
@@ -57,18 +56,15 @@ class Summary(Record):
             notes = [*notes, _OF_FORMAT_1]
         if file:  # What concerns this run comes first.
             notes = [*notes, *(f"From the model's training: {note}" for note in model.notes)]
-        counts = zip(model.legend.classes, training.pixels, training.regions, strict=True)
+        looks: list[Any] = [
+            dict(code=c.code, name=c.name, color=c.color) for c in model.legend.classes
+        ]
+        counts = zip(looks, training.pixels, training.regions, strict=True)
         return cls(
             version=__version__,
             classes=[
-                ClassSummary(
-                    code=c.code,
-                    name=c.name,
-                    color=str(c.color),
-                    training_pixels=n,
-                    training_regions=k,
-                )
-                for c, n, k in counts
+                ClassSummary(**look, training_pixels=pixels, training_regions=regions)
+                for look, pixels, regions in counts
             ],
             model=ModelSummary(
                 **dict(training.tuning.kind),

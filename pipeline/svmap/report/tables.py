@@ -17,15 +17,10 @@ Rows = list[Sequence[Any]]  # a header, and rows
 
 
 def as_csv(table: Rows) -> bytes:
-    """With a byte-order mark for Excel, and an apostrophe before text that it would run."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-            for cell in row
-        ]
-        for row in table
-    )
+    """Write a byte-order mark for Excel, and an apostrophe before text that it would run."""
+    writer, signs = csv.writer(text := io.StringIO(), lineterminator="\n"), tuple("=+-@\t\r")
+    for row in table:
+        writer.writerow(f"'{v}" if isinstance(v, str) and v.startswith(signs) else v for v in row)
     return text.getvalue().encode("utf-8-sig")
 
 
@@ -89,12 +84,11 @@ def _areas(by_scene: Mapping[str, Areas], names: Sequence[str]) -> Rows:
 
 
 def _weights(model: "Model", names: Sequence[str]) -> Iterator[list[Any]]:
-    """A linear classifier's w and b, on the scaled features."""
+    """Yield a linear classifier's w and b, on the scaled features."""
     found = model.classifier
     if isinstance(found, SVM) and found.kernel.name == "linear":
-        for (first, second), b, w in zip(
-            found.machines, found.intercepts, found.slopes, strict=True
-        ):
+        machines = zip(found.machines, found.intercepts, found.slopes, strict=True)
+        for (first, second), b, w in machines:
             yield [names[first], "the rest" if second is None else names[second], b, *w]
     elif not isinstance(found, SVM) and found.whitening is None:
         for name, b, w in zip(names, found.intercepts, found.coefficients, strict=True):
@@ -110,17 +104,9 @@ def _of_insight(insight: Insight, names: Sequence[str]) -> dict[str, Rows]:
     for name, quartiles in zip(names, insight.spectra, strict=True):
         tables["spectra"] += [[name, *row] for row in zip(insight.bands, *quartiles, strict=True)]
     if insight.machines:
+        roles = ["outside", "on", "inside", "wrong_side"]
         tables["margins"] = [
-            [
-                "class",
-                "against",
-                "margin",
-                "hull_distance",
-                "outside",
-                "on",
-                "inside",
-                "wrong_side",
-            ],
+            ["class", "against", "margin", "hull_distance", *roles],
             *([m.first, m.second, m.margin, m.hull_distance, *m.counts] for m in insight.machines),
         ]
     return tables

@@ -1,12 +1,17 @@
 """Figures and tables as words, for the screen and for the page."""
 
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from svmap.analysis.estimates import Assessment, Estimate, Z
 from svmap.classifiers.registry import CLASSIFIERS
-from svmap.errors import counted, describe
-from svmap.report.summary import ModelSummary
+from svmap.errors import counted, describe, listing
+from svmap.output import layout
+from svmap.report.summary import ModelSummary, Summary
 
+_MOST_LINES = 12
+_START = Path.cwd()  # where the user is, before Snakemake moves to the output folder
 NAMES = {
     **{name: entry.title for name, entry in CLASSIFIERS.items()},
     "random-forest": "Random forest",
@@ -47,7 +52,7 @@ def test_set(test: Assessment) -> str:
 
 
 def aligned(header: Sequence[str], rows: list[list[str]], total: int = 0) -> Iterator[str]:
-    """A table in columns, which has `total` rows if these are not all."""
+    """Lay out a table in columns. It has `total` rows, if these are not all."""
     if rows:
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         for row in (header, *rows):
@@ -69,3 +74,38 @@ def assessment_lines(found: Assessment) -> Iterator[str]:
         columns.append(map(estimate, areas.estimated))
     yield from aligned(header, [list(row) for row in zip(*columns, strict=True)])
     yield f"Overall accuracy {share(found.overall)}, on {test_set(found)}. Intervals are 95%."
+
+
+def closing_lines(output: Path) -> list[str]:
+    """Sum up a finished run."""
+    summary = Summary.read(output / layout.SUMMARY)
+    validation, test, maps = summary.validation, summary.test, list(summary.maps)
+    lines = _some([f"Note: {note}" for note in summary.notes])
+    if lines:
+        lines.append("")
+    if uncovered := [f"'{name}'" for name in summary.uncovered]:
+        lines.append(f"Warning     The validation does not cover {listing(uncovered, 5)}.")
+    lines.append(f"Model       {title_of(summary.model)}")
+    lines.append(
+        f"Validation  {share(validation.overall)}, from {validation.folds} folds split by "
+        f"{validation.split}" + (", where the model was trained" if summary.model.file else "")
+    )
+    if test:
+        lines.append(f"Test        {share(test.overall)}, on {test_set(test)}")
+    if len(maps) == 1:
+        lines.append(f"Map         {shown_path(output / layout.MAPS / maps[0])}.tif")
+    elif maps:
+        lines.append(f"Maps        {len(maps):,} in {shown_path(output / layout.MAPS)}")
+    lines.append(f"Report      {shown_path(output / layout.REPORT)}")
+    if failed := summary.failed:
+        lines += ["", *_some([f"No map for '{name}': {why}" for name, why in failed.items()])]
+    return lines
+
+
+def _some(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return lines if more <= 0 else [*lines[:_MOST_LINES], f"… and {more:,} more, in the report."]
+
+
+def shown_path(path: Path) -> str:
+    return os.path.relpath(path, _START) if path.is_relative_to(_START) else str(path)

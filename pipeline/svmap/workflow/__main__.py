@@ -7,12 +7,12 @@ from pathlib import Path
 
 from svmap.errors import InputError, describe_os_error
 from svmap.files import scratch
+from svmap.output import layout
+from svmap.parallel import collect_seldom
 from svmap.progress import show_progress
-from svmap.project import layout
-from svmap.project.console import closing_lines
 from svmap.project.project import Project
 from svmap.project.steps import Steps
-from svmap.startup import collect_seldom
+from svmap.report.text import closing_lines
 from svmap.workflow.jobs import ERRORS, PROJECT
 from svmap.workflow.locks import join_run
 

@@ -13,8 +13,8 @@ from typing import IO, Any
 from svmap.catalog.scenes import scene_paths
 from svmap.errors import InputError, exit_on_mistake
 from svmap.files import clear_partials
-from svmap.output.paths import LAYERS
-from svmap.project import layout
+from svmap.output import layout
+from svmap.output.layout import LAYERS
 from svmap.project.project import Project
 from svmap.project.reader import validate_config
 from svmap.project.state import failure_of, is_current
@@ -75,11 +75,9 @@ class Jobs:
             files += [entry.labels for entry in entries]
             if job in ("check", "train") and project.config.model.file:
                 files.append(project.config.model.file)
+            declared = map(spelt, filter(self._can_declare, map(Path, files)))
             with exit_on_mistake():
-                return [
-                    *map(spelt, filter(self._can_declare, map(Path, files))),
-                    self._trigger(job),
-                ]
+                return [*declared, self._trigger(job)]
 
         return find
 

@@ -9,12 +9,12 @@ from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
 from svmap.errors import InputError, exit_on_mistake
+from svmap.output import layout
 from svmap.parallel import all_cores
-from svmap.project import layout
-from svmap.project.console import closing_lines, shown_path
 from svmap.project.project import Project
 from svmap.project.reader import load_config
 from svmap.project.state import failure_of
+from svmap.report.text import closing_lines, shown_path
 from svmap.workflow.jobs import ERRORS, Jobs, spelt
 
 # `svmap run` passes the config's path under this key, percent-encoded. Unlike --configfile, that
@@ -28,10 +28,8 @@ class Run:
     def __init__(self, workflow: Any, default_config: Path | None) -> None:
         self._workflow = workflow
         self._last_words: list[str] = []
-        overrides, paths = (
-            dict(workflow.config_settings.config),
-            list(map(Path, workflow.configfiles)),
-        )
+        overrides = dict(workflow.config_settings.config)
+        paths = list(map(Path, workflow.configfiles))
         if launched := overrides.pop(_CONFIG_KEY, None):
             paths.append(Path(os.fsdecode(unquote_to_bytes(launched))))
         paths = paths or [path for path in [default_config] if path]
@@ -40,7 +38,7 @@ class Run:
                 raise InputError(f"Give one config file, with --configfile. Found {len(paths)}.")
             self.project = Project.of(load_config(paths[0], overrides), paths[0])
             self.project.require_files()
-        # `svmap run` leaves nothing in the user's folder, and Snakemake cannot name one with braces.
+        # `svmap run` leaves nothing in the user's folder. Snakemake cannot name one with braces.
         inside = launched or "{" in spelt(self.project.output)
         self.workdir = self.project.output if inside else Path.cwd()
         if workflow.is_main_process:
@@ -62,9 +60,8 @@ class Run:
     def on_error(self) -> None:
         output = self.project.output
         messages = [path.read_text("utf-8") for path in sorted((output / ERRORS).glob("*"))]
-        self._last_words = list(dict.fromkeys(messages)) or [
-            f"The run stopped early; see {shown_path(output / layout.LOGS)}. The same command resumes it."
-        ]
+        early = f"The run stopped early; see {shown_path(output / layout.LOGS)}."
+        self._last_words = [*dict.fromkeys(messages)] or [f"{early} The same command resumes it."]
 
     def _conclude(self) -> bool:
         """Sum up a run that reached the report. Return False if a scene has no map."""
@@ -88,12 +85,8 @@ def launch(config: Path, args: list[str], cores: int | None) -> None:
 
     if any(arg.endswith((".tif", ".npz", ".html", ".json", ".csv")) for arg in args):
         output = Path(load_config(config).output).resolve()  # Targets must start from there.
-        args = [
-            os.path.relpath(arg, output)
-            if Path(arg).resolve().is_relative_to(output) and Path(arg).suffix
-            else arg
-            for arg in args
-        ]
+        inside = [a for a in args if Path(a).resolve().is_relative_to(output) and Path(a).suffix]
+        args = [os.path.relpath(arg, output) if arg in inside else arg for arg in args]
     named, quiet = f"{_CONFIG_KEY}={quote(os.fsencode(config.absolute()))}", not args
     # Of two --config options Snakemake keeps only the last.
     if given := [k for k, arg in enumerate(args) if arg in ("--config", "-C")]:
@@ -105,10 +98,9 @@ def launch(config: Path, args: list[str], cores: int | None) -> None:
         args = ["--cores", str(cores or all_cores()), *args]
     # svmap locks the output folder itself, and keeps its own record of what each job was made from.
     ours = ["--rerun-triggers", "mtime", "--nolock", "--rerun-incomplete"]
+    snakefile = str(Path(__file__).with_name("standalone.smk"))
     try:
-        snakemake.cli.main(
-            ["--snakefile", str(Path(__file__).with_name("standalone.smk")), *ours, *args]
-        )
+        snakemake.cli.main(["--snakefile", snakefile, *ours, *args])
     except SystemExit as stop:
         if stop.code == 1 and quiet and not Run.started:
             raise InputError(
