@@ -146,7 +146,7 @@ def _orfeo(table, model, whole, ours, cores):
     ratio = usage.seconds / ORFEO_SIDE**2 / (ours.seconds / SIDE**2)
     table.ratios[f"File to file: {SIDE}² × 10"] = {"Orfeo ToolBox": ratio}
     # Orfeo scales in float32, which moves a few pixels that lie right on a boundary.
-    accuracy_metrics = f"{differing} labels differ" + table.require(
+    agreement = f"{differing} labels differ" + table.require(
         differing < 1e-5 * ORFEO_SIDE**2
     )
     _row(
@@ -155,5 +155,5 @@ def _orfeo(table, model, whole, ours, cores):
         cores,
         ORFEO_SIDE**2,
         usage,
-        f"svmap is {times(ratio)} as fast; {accuracy_metrics}",
+        f"svmap is {times(ratio)} as fast; {agreement}",
     )

@@ -13,7 +13,7 @@ from harness import SVMAP, WORK, Table, measure
 
 USUAL = {"side": 1000, "bands": 10, "polygons": 300, "classes": 6, "scenes": 1}
 TENFOLD = {"side": 3162, "bands": 100, "polygons": 3000, "classes": 60, "scenes": 10}
-STAGES = ("sample", "tune", "train", "compare", "explain", "classify", "assess", "report")
+STAGES = ("sample", "tune", "train", "compare", "classify", "report")
 PYTHON = """
 import sys, svmap
 svmap.load_model(sys.argv[1]).classify(svmap.open_scene(sys.argv[2])).compute()
