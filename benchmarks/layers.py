@@ -13,8 +13,8 @@ from harness import Table, timed, times
 from predict import CASES, PEER_PIXELS
 from svmap.classifiers.fit import fit
 from svmap.classifiers.method import Method
-from svmap.classifiers.nearest import Nearest, spread_of
 from svmap.classifiers.predictor.predictor import Predictor
+from svmap.training.applicability import Nearest, spread_of
 from svmap.training.calibrate import fit_platt
 from svmap.training.cv import CVData
 from svmap.training.search import Search

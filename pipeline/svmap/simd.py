@@ -1,4 +1,4 @@
-"""A 128-byte vector value for numba kernels: 32 lanes of float32, or 16 of float64.
+"""A 128-byte vector value for numba functions: 32 lanes of float32, or 16 of float64.
 
 Loops written with it keep their accumulators in registers, which numba's own vectoriser does not
 manage for nested loops. It is a generic LLVM vector, which the compiler splits into the registers
@@ -14,6 +14,7 @@ numba's cache does not see edits to this file; delete the `*.nbi` files after ch
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -41,23 +42,20 @@ EXP2_FLOOR = {4: -60.0, 8: -500.0}
 def jit(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, without the GIL, and keep the machine code on disk.
 
-    Kernels allocate nothing, so they go without numba's atomic reference counts.
+    These functions allocate nothing, so they go without numba's atomic reference counts.
     """
     compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
-    try:
+    with suppress(RuntimeError):  # No cache folder is writable: each process compiles for itself.
         compiled.enable_caching()
-    except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
-        return compiled
     return compiled
 
 
-def whole(count: int, lanes: int) -> int:
-    """`count`, rounded up to whole vectors."""
+def round_up(count: int, lanes: int) -> int:
     return -(-count // lanes) * lanes
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+    """Return zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     skip = -raw.ctypes.data % 64
@@ -100,7 +98,7 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vecto
 
 
 def _lanewise(emit: Callable[..., Any], *operands: Any) -> Any:
-    """The signature and code of `emit(builder, *values)`, with scalars copied to every lane."""
+    """Return the signature and code of `emit(builder, *values)`. A scalar fills every lane."""
     vectors = {operand for operand in operands if isinstance(operand, Vector)}
     if len(vectors) != 1:
         return None
@@ -136,68 +134,55 @@ def _minimum(builder: Any, a: Any, b: Any) -> Any:
     return _if_greater(builder, b, a, a, b)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, pointee: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: int) -> Any:
+    """Point at that many items of the array `values[0]`, from the index `values[1]` on."""
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.bitcast(builder.gep(data, [values[1]]), pointee.as_pointer())
+    items = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
+    return builder.bitcast(builder.gep(data, [values[1]]), items.as_pointer())
+
+
+def _load(array: Any, vector: Vector) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        items = builder.load(_address(context, builder, signature, values, vector.count), align=4)
+        return builder.fpext(items, vector.llvm)
+
+    return vector(array, types.intp), generate
 
 
 @intrinsic
 def lanes_of(_: Any, array: Any) -> Any:
-    """The lane count for an array's precision, as a compile-time constant."""
+    """Return the lane count for an array's precision, as a compile-time constant."""
     count = Vector(array.dtype).count
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    vector = Vector(array.dtype)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, vector.llvm), align=4)
-
-    return vector(array, types.intp), generate
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    vector = Vector(array.dtype)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        stored = _as_vector(context, builder, values[2], value, vector)
-        builder.store(stored, _address(context, builder, signature, values, vector.llvm), align=4)
-
-    return types.none(array, types.intp, value), generate
-
-
-_HALF_VECTOR = ir.VectorType(ir.FloatType(), DOUBLE_LANES)
+    return _load(array, Vector(array.dtype))
 
 
 @intrinsic
 def load_widened(_: Any, array: Any, index: Any) -> Any:
-    """A float64 vector from a float32 array."""
-    vector = Vector(types.float64)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        narrow = builder.load(_address(context, builder, signature, values, _HALF_VECTOR), align=4)
-        return builder.fpext(narrow, vector.llvm)
-
-    return vector(array, types.intp), generate
+    """Load a float64 vector from a float32 array."""
+    return _load(array, Vector(types.float64))
 
 
 @intrinsic
-def store_narrowed(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Round a float64 vector into a float32 array."""
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Store a vector, rounded to the array's precision, or a scalar in every lane."""
+    vector = value if isinstance(value, Vector) else Vector(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values, _HALF_VECTOR)
-        builder.store(builder.fptrunc(values[2], _HALF_VECTOR), address, align=4)
+        stored = _as_vector(context, builder, values[2], value, vector)
+        address = _address(context, builder, signature, values, vector.count)
+        builder.store(builder.fptrunc(stored, address.type.pointee), address, align=4)
 
     return types.none(array, types.intp, value), generate
 
 
 @intrinsic
-def spread(_: Any, like: Any, value: Any) -> Any:
-    """`value` in every lane, in the precision of the array `like`."""
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """Put `value` in every lane, in the precision of the array `like`."""
     vector = Vector(like.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -208,7 +193,7 @@ def spread(_: Any, like: Any, value: Any) -> Any:
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, fused where the CPU can."""
+    """Compute a * b + c, fused where the CPU can."""
     return _lanewise(_call("fmuladd"), a, b, c)
 
 
@@ -224,7 +209,7 @@ def magnitude(_: Any, a: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    """b where either is NaN, as in `minimum`."""
+    """Return the larger in each lane, and b where either is NaN, as `minimum` does."""
     return _lanewise(_maximum, a, b)
 
 
@@ -235,13 +220,13 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then` where a > b, and `otherwise` elsewhere, also where either is NaN."""
+    """Choose `then` where a > b, and `otherwise` elsewhere, also where either is NaN."""
     return _lanewise(_if_greater, a, b, then, otherwise)
 
 
 @intrinsic
 def plus_lane(_: Any, a: Any) -> Any:
-    """a + (0, 1, 2, ...)."""
+    """Add (0, 1, 2, ...) to a."""
     return _lanewise(lambda builder, v: builder.fadd(v, _constant(v.type, range(a.count))), a)
 
 
@@ -258,7 +243,7 @@ def _across_lanes(combine: Callable[..., Any], vector: Vector) -> Any:
 
 @intrinsic
 def largest(_: Any, a: Any) -> Any:
-    """The largest lane, as a scalar."""
+    """Return the largest lane, as a scalar."""
     return _across_lanes(_maximum, a)
 
 
@@ -269,13 +254,13 @@ def smallest(_: Any, a: Any) -> Any:
 
 @intrinsic
 def total(_: Any, a: Any) -> Any:
-    """The sum of the lanes, as a scalar."""
+    """Add up the lanes, to a scalar."""
     return _across_lanes(lambda builder, x, y: builder.fadd(x, y), a)
 
 
 @intrinsic
 def exp2(_: Any, a: Any) -> Any:
-    """2**a, as 2**round(a) times a polynomial in the remainder. For a below 127."""
+    """Compute 2**a for a below 127, as 2**round(a) times a polynomial in the remainder."""
     fraction_bits = np.finfo(f"f{a.itemsize}").nmant
     series = np.polynomial.Chebyshev.interpolate(np.exp2, EXP2_DEGREE[a.itemsize], (-0.5, 0.5))
     powers = series.convert(kind=np.polynomial.Polynomial).coef[::-1]

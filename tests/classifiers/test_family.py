@@ -18,14 +18,13 @@ from sklearn.svm import SVC, NuSVC
 
 from basecase import ROOT, TRUTH, image, read_map, svmap, training_set
 from svmap import api
-from svmap.api import train
 from svmap.classifiers.fit import fit
 from svmap.classifiers.method import Method
 from svmap.classifiers.predictor.predictor import Predictor
 from svmap.model import libsvm, train
 from svmap.model.file import load_model
 from svmap.output.ownership import Owner
-from svmap.training.folds import as_splits, assign_folds
+from svmap.training.cv import as_splits, assign_folds
 
 SCENE = ROOT / "sample_data/raleigh.tif"
 KERNELS = {

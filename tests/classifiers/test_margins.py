@@ -9,9 +9,9 @@ from sklearn.svm import SVC
 
 from basecase import SQUARES, TRUTH, box, image, squares, training_set
 from svmap import TunedSVC
-from svmap.classifiers.svm.margins import margins
+from svmap.classifiers.inspection import margins
 from svmap.model.file import load_model
-from svmap.project import layout
+from svmap.output import layout
 from svmap.report.explain import explain
 from svmap.training.record import Tuned
 

@@ -15,8 +15,7 @@ from sklearn.svm import SVC
 from svmap import simd
 from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.fit import from_sklearn as to_svm
-from svmap.classifiers.predictor.guess import guesser
-from svmap.classifiers.predictor.predictor import Predictor
+from svmap.classifiers.predictor.predictor import Predictor, guesser
 from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.parallel import in_chunks
 from svmap.simd import exp2, lanes_of, load, store
@@ -133,7 +132,7 @@ def test_guessed_classes_are_proven(classes, features, C, gamma):
         features / 3
     ) ** 0.5
     svc = SVC(C=C, gamma=gamma, decision_function_shape="ovo").fit(X, y)
-    assert Predictor(from_sklearn(svc))._duel_terms.any()
+    assert Predictor(from_sklearn(svc))._guess_costs.any()
     samples = np.vstack(
         [near_boundaries(svc, X[:100], X[101:201], 25), rng.normal(0, 0.4, (4000, features))]
     )

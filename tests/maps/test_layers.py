@@ -17,8 +17,8 @@ from sklearn.svm import SVC
 from basecase import DATA, TRUTH, image, read_map, svmap
 from svmap.classifiers.fit import fit
 from svmap.classifiers.method import Method
-from svmap.classifiers.nearest import Nearest
 from svmap.classifiers.predictor.predictor import Predictor
+from svmap.training.applicability import Nearest
 from svmap.training.calibrate import fit_aoa_threshold, fit_platt
 from svmap.training.cv import CVData
 from svmap.training.search import Search

@@ -24,8 +24,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from svmap import TunedSVC
 from svmap.classifiers.method import DEFAULT_CS, DEFAULT_GAMMAS, Method
 from svmap.classifiers.svm import path
-from svmap.training.cv import MAX_SAMPLES, CVData
-from svmap.training.folds import assign_folds
+from svmap.training.cv import MAX_SAMPLES, CVData, assign_folds
 from svmap.training.search import MAX_EXTENSIONS, Search
 
 
@@ -289,9 +288,7 @@ def test_the_decision_function_of_one_vs_all():
 def test_probabilities_are_as_good_as_scikit_learns_calibration(statlog):
     X, y, X_test, y_test = statlog
     cv = StratifiedKFold(5, shuffle=True, random_state=0)
-    found = pickle.loads(pickle.dumps(TunedSVC(16, 1, cv).fit(X, y))).predict_proba(
-        X_test
-    )
+    found = pickle.loads(pickle.dumps(TunedSVC(16, 1, cv).fit(X, y))).predict_proba(X_test)
     theirs = CalibratedClassifierCV(SVC(C=16, gamma=1), cv=cv, ensemble=False).fit(X, y)
     np.testing.assert_allclose(found.sum(axis=1), 1)
     assert log_loss(y_test, found) < log_loss(y_test, theirs.predict_proba(X_test))

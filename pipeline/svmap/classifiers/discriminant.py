@@ -20,13 +20,11 @@ class DiscriminantModel:
     intercepts: np.ndarray  # (M,)
     whitening: np.ndarray | None = None  # (M, features, features); quickest if lower triangular
 
+    by_vote = False
+
     @property
     def n_classes(self) -> int:
         return len(self.intercepts)
-
-    @property
-    def by_vote(self) -> bool:
-        return False
 
     @np.errstate(over="ignore", invalid="ignore")
     def decision_values(self, samples: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The one form in which every classifier reaches the vector kernel.
+"""The one form in which every classifier reaches the fast predictor.
 
     output = intercept + Σ weight · curve(term)
 
@@ -17,7 +17,7 @@ GAUSSIAN, POWER, TANH = range(3)
 
 
 class Part(NamedTuple):
-    """Some terms. The weights that they give one output all have the same sign."""
+    """Some terms of an expansion. The weights that they give one output all have the same sign."""
 
     points: np.ndarray  # (terms, features)
     constants: np.ndarray  # (terms,)
@@ -36,7 +36,7 @@ class Expansion:
 
     @cached_property
     def space(self) -> tuple[np.ndarray, float]:
-        """(origin, scale): a sample enters as (sample - origin)·scale."""
+        """Return (origin, scale): a sample enters as (sample - origin)·scale."""
         features = self.parts[0].points.shape[1]
         return np.zeros(features) if self.origin is None else self.origin, self.scale
 
@@ -54,23 +54,23 @@ class Classifier(Protocol):
     def expansion(self) -> Expansion: ...
 
     def decision_values(self, samples: np.ndarray) -> np.ndarray:
-        """(n, outputs) float64 for (n, features) samples, straight from the definition."""
+        """Compute (n, outputs) float64 for (n, features) samples, from the definition."""
 
 
 @cache
 def pairs(classes: int) -> np.ndarray:
-    """(pairs, 2) in LIBSVM's order: (0, 1), (0, 2) … (M-2, M-1)."""
+    """List the (pairs, 2) classes in LIBSVM's order: (0, 1), (0, 2) … (M-2, M-1)."""
     return np.column_stack(np.triu_indices(classes, 1))
 
 
 @cache
 def pairs_of(label: int, classes: int) -> np.ndarray:
-    """(M - 1,): the pairs in which a class meets each other class, in order."""
+    """List the M - 1 pairs in which a class meets each other class, in order."""
     return np.flatnonzero((pairs(classes) == label).any(axis=1))
 
 
 def winners(classifier: Classifier, values: np.ndarray) -> np.ndarray:
-    """(n,) classes for (n, outputs) decision values. The lowest class wins a tie.
+    """Choose (n,) classes by (n, outputs) decision values. The lowest class wins a tie.
 
     In a pair, a positive value is a vote for the first class, and any other for the second.
     """
@@ -85,7 +85,7 @@ def winners(classifier: Classifier, values: np.ndarray) -> np.ndarray:
 def own_decision_values(
     classifier: Classifier, values: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """(n, M): how far each sample's own class is ahead of each class, by (n, outputs) values."""
+    """Turn (n, outputs) values into (n, M): each sample's own class against each class."""
     rows, classes = np.arange(len(labels)), classifier.n_classes
     if not classifier.by_vote:
         return own_score_differences(values, labels)
@@ -95,12 +95,12 @@ def own_decision_values(
 
 
 def own_score_differences(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The same, where there is an output for each class."""
+    """Subtract (n, M) scores from the score of each sample's own class."""
     return scores[np.arange(len(labels)), labels][:, None] - scores
 
 
 def linear(slopes: np.ndarray, intercepts: np.ndarray) -> Expansion:
-    """Of (outputs, features) slopes. Each point has length 1, which keeps the error bound tight."""
+    """Expand (outputs, features) slopes. Points of length 1 keep the error bound tight."""
     lengths, parts = np.linalg.norm(slopes, axis=1), []
     lengths[lengths == 0] = 1
     for outputs in np.array_split(np.arange(len(slopes)), -(-len(slopes) // 64)):

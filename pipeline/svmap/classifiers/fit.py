@@ -1,4 +1,4 @@
-"""Fitting one classifier. Every SVM is scikit-learn's `SVC` or `NuSVC`, and so LIBSVM's."""
+"""Fit one classifier with scikit-learn. Every SVM is its `SVC` or `NuSVC`, and so LIBSVM's."""
 
 import math
 import warnings
@@ -6,21 +6,26 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from sklearn.covariance import ledoit_wolf
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import SVC, NuSVC
 from threadpoolctl import threadpool_limits
 
-from svmap.classifiers.classic import fit_classic
 from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.method import HARD_C, Method, Params, finite, infeasible, inseparable
+from svmap.classifiers.registry import CLASSIFIERS
 from svmap.classifiers.svm.machine import SVM, Kernel, Machine, machines
 from svmap.errors import InputError, describe
 
 _KERNEL_CACHE_MB = 1000
 _HARD_ITERATIONS = 10_000_000
 _SAMPLES_TO_SHARE = 150  # a class, from which a pair outweighs the cost of a call
+_SINGULAR = 1e-10  # a covariance's smallest eigenvalue, relative to the samples' largest variance
 
 
 class Impossible(InputError):
@@ -34,7 +39,7 @@ class Fit(NamedTuple):
 
 @contextmanager
 def repeatable() -> Iterator[None]:
-    """BLAS rounds alike on any number of cores, and `Fit.converged` speaks for the warnings."""
+    """Make BLAS round alike on any number of cores, and leave warnings to `Fit.converged`."""
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="sklearn")
         yield
@@ -51,7 +56,7 @@ def fit(
     """Fit (n, features) samples to labels 0 … M-1. `gram` is their kernel matrix, if known."""
     samples, classes = samples.astype(np.float64, copy=False), int(labels.max()) + 1
     if not method.is_svm:
-        return Fit(*fit_classic(method.classifier, params, samples, labels, method.weights(labels)))
+        return _fit_classic(method.classifier, params, samples, labels, method.weights(labels))
     if params.get("nu", 0) > method.largest_nu(labels):
         raise Impossible(infeasible(method, labels, method.largest_nu(labels)))
     kernel, voting = method.kernel_at(params), method.by_vote(classes)
@@ -91,26 +96,20 @@ def fit(
     return Fit(svm, converged)
 
 
-def _options(params: Params) -> dict[str, Any]:
+def _unfitted(params: Params, kernel: Kernel, threads: int) -> Any:
     if "nu" in params:
-        return {"nu": params["nu"]}
-    limit = _HARD_ITERATIONS if math.isinf(params["C"]) else -1
-    return {"C": finite(params["C"]), "max_iter": limit}
-
-
-def _unfitted(params: Params, kernel: Kernel, sharers: int) -> Any:
-    return (NuSVC if "nu" in params else SVC)(
-        **_options(params),
-        kernel=kernel.name.replace("polynomial", "poly"),
-        gamma=kernel.gamma,
-        coef0=kernel.coef0,
-        degree=kernel.degree,
-        cache_size=_KERNEL_CACHE_MB / sharers,
-    )
+        svc = NuSVC(nu=params["nu"])
+    else:
+        limit = _HARD_ITERATIONS if math.isinf(params["C"]) else -1
+        svc = SVC(C=finite(params["C"]), max_iter=limit)
+    svc.kernel = kernel.name.replace("polynomial", "poly")
+    svc.gamma, svc.coef0, svc.degree = kernel.gamma, kernel.coef0, kernel.degree
+    svc.cache_size = _KERNEL_CACHE_MB / threads
+    return svc
 
 
 def from_sklearn(svc: Any, kernel: Kernel, samples: np.ndarray) -> SVM:
-    """The machines inside an `SVC` or `NuSVC` that was fitted to `samples`."""
+    """Take the machines out of an `SVC` or `NuSVC` that was fitted to `samples`."""
     # With two classes scikit-learn turns LIBSVM's signs round.
     sign = -1.0 if len(svc.classes_) == 2 else 1.0
     return SVM(
@@ -130,9 +129,9 @@ def _joined(
     samples: np.ndarray,
     labels: np.ndarray,
 ) -> SVM:
-    """Of each machine's rows and its `SVC`. A sample that supports several is kept once."""
+    """Join machines, each given as its rows and its `SVC`. A shared vector is kept once."""
     classes, sign = int(labels.max()) + 1, -1.0 if voting else 1.0
-    weights = np.zeros((classes - voting, len(samples)))
+    weights = np.zeros((classes - 1 if voting else classes, len(samples)))
     for (first, second), (rows, svc) in zip(machines(classes, voting), parts, strict=True):
         own = rows[svc.support_]
         row = first if second is None else np.where(labels[own] == first, second - 1, first)
@@ -150,10 +149,58 @@ def _require_hard_margins(method: Method, svm: SVM, labels: np.ndarray, converge
     sides = [None] * (classes - 1) if svm.by_vote else list(range(classes))
     bounds = HARD_C * np.array([method.weights(labels, side)[svm.support] for side in sides])
     reached = replace(svm, weights=1.0 * (np.abs(svm.weights) >= 0.999 * bounds))
-    if entangled := np.flatnonzero(reached.weighted_sums(np.ones((1, bounds.shape[1])))).tolist():
-        raise Impossible(inseparable(method, [svm.machines[k] for k in entangled]))
+    if stuck := np.flatnonzero(reached.weighted_sums(np.ones((1, bounds.shape[1])))).tolist():
+        raise Impossible(inseparable(method, [svm.machines[k] for k in stuck]))
     if not converged:
         raise Impossible(
             f"C = inf asks for a hard margin, and the classes did not separate in "
             f"{_HARD_ITERATIONS:,} iterations. Give C a finite value."
         )
+
+
+def _fit_classic(
+    kind: str, params: Params, samples: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> Fit:
+    """Fit a classifier that is no SVM. A class's prior is its share of the samples' `weights`."""
+    groups = [samples[labels == label] for label in range(labels.max() + 1)]
+    means = np.array([group.mean(axis=0) for group in groups])
+    priors = np.bincount(labels, weights) / weights.sum()
+    spreadless = np.array_equal(samples, means[labels])  # Then the nearest mean is all there is.
+    if kind == "minimum-distance" or (spreadless and kind in ("lda", "maximum-likelihood")):
+        return Fit(DiscriminantModel(means, -np.square(means).sum(axis=1) / 2), True)
+    if kind == "maximum-likelihood":
+        return Fit(_gaussians(groups, means, priors, samples.var(axis=0).max()), True)
+    if kind == "lda":
+        fitted = LinearDiscriminantAnalysis(priors=priors).fit(samples, labels)
+    else:
+        entry = CLASSIFIERS[kind]
+        fitted = resolve_name(str(entry.estimator))(**params, **entry.options or {})
+        fitted.fit(samples, labels, sample_weight=weights)
+    slopes, intercepts = fitted.coef_, fitted.intercept_
+    if len(groups) == 2:  # scikit-learn then keeps only the second class's score, less the first's.
+        slopes, intercepts = np.vstack([0 * slopes, slopes]), np.r_[0, intercepts]
+    limit = getattr(fitted, "max_iter", None)  # With none, `n_iter_` is missing or None.
+    converged = not limit or bool(np.max(fitted.n_iter_) < limit)
+    return Fit(DiscriminantModel(slopes, intercepts), converged)
+
+
+def _gaussians(
+    groups: list[np.ndarray], means: np.ndarray, priors: np.ndarray, variance: float
+) -> DiscriminantModel:
+    """If any covariance is singular, every class gets as many pooled pixels as there are features.
+
+    Every class, because one that alone was widened would take pixels from the others.
+    """
+    features, least = means.shape[1], _SINGULAR * variance
+    covariances = [np.atleast_2d(np.cov(group.T, bias=True)) for group in groups]
+    if any(np.linalg.eigvalsh(own)[0] < least for own in covariances):
+        offsets = np.vstack([group - mean for group, mean in zip(groups, means, strict=True)])
+        pooled = ledoit_wolf(offsets, assume_centered=True)[0] + 1e4 * least * np.eye(features)
+        covariances = [
+            (len(group) * own + features * pooled) / (len(group) + features)
+            for group, own in zip(groups, covariances, strict=True)
+        ]
+    factors = np.linalg.cholesky(covariances)
+    whitening = np.array([solve_triangular(L, np.eye(features), lower=True) for L in factors])
+    spreads = np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    return DiscriminantModel(means, np.log(priors) - spreads, whitening)

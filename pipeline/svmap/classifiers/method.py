@@ -1,4 +1,4 @@
-"""What is to be trained, and the grid of parameters that each kind starts from."""
+"""Describe what is to be trained, and the parameter values that a search for it starts from."""
 
 import itertools
 import math
@@ -34,7 +34,7 @@ class Method:
         return self.classifier not in CLASSICS
 
     def by_vote(self, classes: int) -> bool:
-        """With two classes, the two schemes are one and the same machine."""
+        """Tell whether pairs of classes vote. With two classes, both schemes are one machine."""
         return self.is_svm and (self.multiclass == "one-vs-one" or classes == 2)
 
     def kernel_at(self, params: Params) -> Kernel:
@@ -42,7 +42,7 @@ class Method:
         return Kernel(self.kernel, gamma, coef0, int(params.get("degree", 1)))
 
     def weights(self, labels: np.ndarray, against_all: int | None = None) -> np.ndarray:
-        """Each sample's. A class that stands `against_all` is balanced against them together."""
+        """Weigh each sample. A class that stands `against_all` is balanced against them all."""
         if self.class_weight is None:
             return np.ones(len(labels))
         if self.class_weight != "balanced":
@@ -64,7 +64,7 @@ class Method:
         return f"'{self.names[label]}'" if self.names else str(label)
 
     def largest_nu(self, labels: np.ndarray) -> float:
-        """Above this, some machine's smaller side cannot supply its share of the weight."""
+        """Return the nu above which some machine's smaller side cannot supply its share."""
         counts = np.bincount(labels)
         counts = counts[counts > 0]
         other = counts.max() if self.by_vote(len(counts)) else counts.sum() - counts.min()
@@ -73,7 +73,7 @@ class Method:
     def grid(
         self, given: Mapping[str, Sequence[float]], features: int, largest_nu: float = 1.0
     ) -> ParamGrid:
-        """The given axes and the default ones, in scikit-learn's order."""
+        """Return the given axes and the default ones, in scikit-learn's order."""
         Cs = given.get("C", ())
         if math.inf in Cs and any(HARD_C <= C < math.inf for C in Cs):
             raise InputError(f"Beside an infinite C, the other values must be under {HARD_C:g}.")
@@ -126,11 +126,9 @@ def infeasible(method: Method, labels: np.ndarray, largest_nu: float) -> str:
     )
 
 
-def inseparable(method: Method, entangled: Sequence[Machine]) -> str:
-    duels = (
-        f"{method.name_of(first)} from {method.name_of(second)}" for first, second in entangled
-    )
+def inseparable(method: Method, machines: Sequence[Machine]) -> str:
+    names = (f"{method.name_of(one)} from {method.name_of(other)}" for one, other in machines)
     return (
         "C = inf asks for a hard margin, and the kernel does not separate "
-        f"{listing(duels, 4)}. Give C a finite value."
+        f"{listing(names, 4)}. Give C a finite value."
     )

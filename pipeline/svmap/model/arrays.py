@@ -12,11 +12,11 @@ import xarray
 from svmap.catalog.arrays import SceneLike, as_scene
 from svmap.model.model import Model
 from svmap.model.prediction import predict_patch
-from svmap.output.paths import MAP
+from svmap.notes import as_keywords, mistakes_spelt, warn_of
+from svmap.output.layout import MAP
 from svmap.output.styles import class_tags
 from svmap.raster.arrays import ArrayScene, finite_pixels, georeferenced, lazy
 from svmap.raster.source import Patch
-from svmap.spelling import as_keywords, mistakes_spelt, warn_of
 from svmap.training.applicability import NO_VALUE, ONE
 from svmap.training.compatibility import check_compatible
 
@@ -42,10 +42,8 @@ def predict_array(
     else:
         data = lazy(lambda window: predict(scene.read(window)), scene.tiles(), dtype, (count,))
         found = georeferenced(data, scene.grid)
-    found.name, found.attrs = (
-        layer,
-        {"_FillValue": dtype.type(model.nodata if layer == MAP else np.nan)},
-    )
+    found.name = layer
+    found.attrs = {"_FillValue": dtype.type(model.nodata if layer == MAP else np.nan)}
     if layer == MAP:
         meanings = " ".join(name.replace(" ", "_") for name in names)
         found.attrs |= {"flag_values": model.codes.copy(), "flag_meanings": meanings}
@@ -56,9 +54,9 @@ def predict_array(
 def _predict(model: Model, layer: str, patch: Patch) -> np.ndarray:
     measured = np.full(patch.valid.shape, layer == "novelty")
     values = predict_patch(model, patch, [layer], measured, rounded=False)[layer]
-    return (
-        values if layer == MAP else np.where(values == NO_VALUE, np.nan, values / np.float32(ONE))
-    )
+    if layer == MAP:
+        return values
+    return np.where(values == NO_VALUE, np.nan, values / np.float32(ONE))
 
 
 def _map_patches(

@@ -5,7 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import astuple, fields
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -40,7 +40,7 @@ class _Class(Record):
     numbered: bool
 
 
-class _Machine(Record):
+class _SVMForm(Record):
     kind: Literal["svm"]
     kernel: KernelName
     multiclass: Multiclass
@@ -49,7 +49,7 @@ class _Machine(Record):
     degree: Annotated[int, Field(ge=1, le=10)] = 1
 
 
-class _Scores(Record):
+class _DiscriminantForm(Record):
     kind: Literal["linear", "quadratic"]
 
 
@@ -63,24 +63,20 @@ class _Header(Record):
     written_by: str
     recipe: FeatureSet
     classes: Annotated[list[_Class], Field(min_length=2, max_length=MAX_CLASSES)]
-    classifier: _Machine | _Scores
+    classifier: _SVMForm | _DiscriminantForm
     novelty: _Novelty | None
     training: Training
 
 
 def model_bytes(model: Model) -> bytes:
     classifier, domain = model.classifier, model.domain
-    form: _Machine | _Scores
+    form: _SVMForm | _DiscriminantForm
     if isinstance(classifier, SVM):
-        name, *numbers = astuple(classifier.kernel)
-        form = _Machine(
-            kind="svm",
-            kernel=name,
-            multiclass="one-vs-one" if classifier.by_vote else "one-vs-all",
-            **dict(zip(("gamma", "coef0", "degree"), numbers, strict=True)),
-        )
+        kernel = vars(classifier.kernel).copy()
+        multiclass: Multiclass = "one-vs-one" if classifier.by_vote else "one-vs-all"
+        form = _SVMForm(kind="svm", kernel=kernel.pop("name"), multiclass=multiclass, **kernel)
     else:
-        form = _Scores(kind="linear" if classifier.whitening is None else "quadratic")
+        form = _DiscriminantForm(kind="linear" if classifier.whitening is None else "quadratic")
     novelty = None
     if domain:
         novelty = _Novelty(threshold=domain.aoa_threshold, novel_fraction=domain.novel_fraction)
@@ -137,7 +133,7 @@ _DAMAGE = (
 
 
 class _Arrays:
-    """Checks every size, because the kernels do not."""
+    """A file's arrays. Every size is checked here, because the compiled loops do not check."""
 
     def __init__(self, archive: Mapping[str, np.ndarray]) -> None:
         self._archive = archive
@@ -161,30 +157,20 @@ def _require(condition: object) -> None:
 def _assemble(header: _Header, array: _Arrays) -> Model:
     feature_set, training, classes = header.recipe, header.training, len(header.classes)
     features, codes = len(feature_set.names), [entry.code for entry in header.classes]
-    validation, scaling = (
-        training.tuning.validation,
-        Scaling(array("centre", features), array("spread", features)),
-    )
-    by_class = (
-        training.pixels,
-        training.regions,
-        validation.users,
-        validation.producers,
-        validation.f1,
-    )
+    tuning, validation = training.tuning, training.tuning.validation
+    scaling = Scaling(array("centre", features), array("spread", features))
+    counts = training.pixels, training.regions
+    scores = validation.users, validation.producers, validation.f1
     _require(
         features > 0
         and (scaling.spread > 0).all()
         and codes == sorted(set(codes))
         and all(feature.is_sound() for feature in feature_set.features)
         and set(feature_set.bands) <= set(feature_set.source.names)
-        and all(len(own) == classes for own in by_class)
+        and all(len(by_class) == classes for by_class in counts + scores)
         and np.shape(validation.confusion) == (classes, classes)
-        and training.tuning.params in [candidate.params for candidate in training.tuning.grid]
-        and all(
-            set(candidate.params) == set(training.tuning.params)
-            for candidate in training.tuning.grid
-        )
+        and tuning.params in [candidate.params for candidate in tuning.grid]
+        and all(set(candidate.params) == set(tuning.params) for candidate in tuning.grid)
     )
     domain, count = None, sum(training.pixels)
     if header.novelty:
@@ -211,7 +197,7 @@ def _classifier(
     header: _Header, array: _Arrays, classes: int, features: int
 ) -> SVM | DiscriminantModel:
     form = header.classifier
-    if isinstance(form, _Scores):
+    if isinstance(form, _DiscriminantForm):
         quadratic = form.kind == "quadratic"
         return DiscriminantModel(
             array("coefficients", classes, features),
@@ -220,7 +206,7 @@ def _classifier(
         )
     counts, voting = array.indexes("counts", classes, 1 << 31), form.multiclass == "one-vs-one"
     size, samples = int(counts.sum()), sum(header.training.pixels)
-    weights = array("weights", classes - voting, size)
+    weights = array("weights", classes - 1 if voting else classes, size)
     _require(weights.any())
     return SVM(
         Kernel(form.kernel, form.gamma, form.coef0, form.degree),

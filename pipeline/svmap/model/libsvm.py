@@ -1,4 +1,4 @@
-"""A model in LIBSVM's text formats, for `svm-predict`, `svm-scale` and `svm-train`."""
+"""Write a model in LIBSVM's text formats, for `svm-predict`, `svm-scale` and `svm-train`."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,13 +15,12 @@ from svmap.output.ownership import Owner, write_results
 
 
 def export(model: Model, folder: Path, owner: Owner) -> list[Path]:
-    """Returns the files that it wrote."""
+    """Write the model's files into `folder`, and return their paths."""
+    numbered = enumerate(model.feature_set.names, 1)
     files = {
         "svmap.model": model_lines(model),
         "svmap.range": _range_lines(model),
-        "svmap.features": (
-            f"{k} {tidy(name)}" for k, name in enumerate(model.feature_set.names, 1)
-        ),
+        "svmap.features": (f"{k} {tidy(name)}" for k, name in numbered),
     }
     if domain := model.domain:
         files["svmap.samples"] = map(_row, model.codes[domain.labels, None], domain.samples)
@@ -49,7 +48,7 @@ def model_lines(model: Model) -> Iterator[str]:
 
 
 def _one_vs_one(classifier: SVM | DiscriminantModel) -> SVM:
-    """LIBSVM only votes. The best score wins every duel that is the difference of two scores."""
+    """LIBSVM only votes. The best score wins every pair, taken as the difference of two scores."""
     if isinstance(classifier, SVM) and classifier.by_vote:
         return classifier
     classes = classifier.n_classes
@@ -68,10 +67,9 @@ def _one_vs_one(classifier: SVM | DiscriminantModel) -> SVM:
 
 def _range_lines(model: Model) -> Iterator[str]:
     yield from ("x", "-1 1")
-    for k, (centre, spread) in enumerate(
-        zip(model.scaling.centre, model.scaling.spread, strict=True), 1
-    ):
-        yield _words([k, centre - spread, centre + spread])
+    centre, spread = model.scaling.centre, model.scaling.spread
+    for k, ends in enumerate(zip(centre - spread, centre + spread, strict=True), 1):
+        yield _words([k, *ends])
 
 
 def _row(first: np.ndarray, features: np.ndarray) -> str:

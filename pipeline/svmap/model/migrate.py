@@ -8,7 +8,7 @@ from svmap.settings import MAX_TRAINING_PIXELS
 
 
 def from_format_1(header: dict[str, Any]) -> None:
-    """Format 1 has no training samples, no calibration, and only a confusion matrix for accuracies."""
+    """Bring a header up to date. Format 1 has no samples, no calibration and no intervals."""
     from svmap.analysis.confusion import metrics_of_matrix  # It loads SciPy.
 
     tuning = header["training"]["tuning"]

@@ -1,4 +1,4 @@
-"""The one route from a scene's pixels to class labels."""
+"""A trained model, with the methods that users call on it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,8 +16,8 @@ from svmap.errors import InputError, listing
 from svmap.features.feature_set import FeatureSet
 from svmap.features.scaling import Scaling
 from svmap.labels.legend import Legend
+from svmap.output.layout import MAP
 from svmap.output.ownership import Owner, write_results
-from svmap.output.paths import MAP
 from svmap.training.applicability import ApplicabilityDomain
 from svmap.training.record import Training, Validation
 
@@ -36,7 +36,7 @@ class Model:
 
     feature_set: FeatureSet
     scaling: Scaling
-    ranges: np.ndarray  # (bands, 3): `drift.ranges` of the training scenes
+    ranges: np.ndarray  # (bands, 3): `band_ranges` of the training scenes
     legend: Legend
     classifier: SVM | DiscriminantModel
     training: Training

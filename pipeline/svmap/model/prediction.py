@@ -12,7 +12,7 @@ from svmap.catalog.spec import SceneSpec
 from svmap.features.compute import compute
 from svmap.model.model import Model
 from svmap.notes import Note
-from svmap.output.paths import MAP
+from svmap.output.layout import MAP
 from svmap.parallel import CHUNK
 from svmap.raster.adjust import Wrapper
 from svmap.raster.grid import Grid, grown, slices
@@ -94,10 +94,8 @@ def predict_patch(
     """
     shape, size = patch.valid.shape, patch.valid.size
     platt_coef = model.platt_coef if {"probabilities", "confidence"} & set(layers) else None
-    codes, novelty = (
-        np.full(size, model.nodata, model.codes.dtype),
-        np.full(size, NO_VALUE, np.uint8),
-    )
+    codes = np.full(size, model.nodata, model.codes.dtype)
+    novelty = np.full(size, NO_VALUE, np.uint8)
     count = 0 if platt_coef is None else len(model.legend)
     shares = np.full((count, size), NO_VALUE, np.uint8 if rounded else np.float32)
     for at, samples in _scaled(model, patch):
@@ -108,9 +106,9 @@ def predict_patch(
         else:
             labels, found = model.predictor.with_probabilities(samples, platt_coef)
             found *= ONE
-            for row, own in zip(
-                shares, np.rint(found, out=found) if rounded else found, strict=True
-            ):
+            if rounded:
+                np.rint(found, out=found)
+            for row, own in zip(shares, found, strict=True):
                 row[where] = own
         codes[where] = model.codes[labels]
         if model.domain and (asked := measured.ravel()[where]).any():
@@ -143,8 +141,9 @@ def _scaled(model: Model, patch: Patch) -> Iterator[tuple[np.ndarray, np.ndarray
 
 
 def _probes(grid: Grid, window: Window) -> tuple[slice, slice]:
-    """A lattice over the whole scene, so that tiles do not move it. A small scene gets fewer."""
+    """Pick pixels on a lattice over the whole scene, so that tiles do not move them."""
     pixels = grid.height * grid.width
+    # A small scene gets fewer than _PROBES.
     step = max(1, math.isqrt(pixels // _PROBES), min(5, math.isqrt(pixels // 400)))
     down, across = (min(step, size) // 2 for size in grid.shape)
     return np.s_[(down - window.row_off) % step :: step, (across - window.col_off) % step :: step]

@@ -76,7 +76,7 @@ class Steps:
         return []
 
     def compare(self) -> list[Path]:
-        from svmap.training.compare import compare
+        from svmap.training.tune import compare
 
         found = compare(self.folding(), self.threads, self.progress)
         found.write(self.project.output / layout.COMPARISON)

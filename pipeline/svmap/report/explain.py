@@ -21,7 +21,7 @@ class MachineMargin(Record):
     second: str
     margin: float | None
     hull_distance: float | None
-    counts: list[int]  # by `margins.ROLES`
+    counts: list[int]  # by `ROLES`
 
 
 class Suspect(Record):

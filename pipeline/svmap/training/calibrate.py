@@ -1,17 +1,17 @@
-"""What the folds say about pixels to come: how sure a decision value is, and how far is too far."""
+"""Calibrate probabilities and the area of applicability on the held-out samples of the folds."""
 
 import numpy as np
 from scipy.special import expit
 
 from svmap.classifiers.expansion import pairs
-from svmap.classifiers.nearest import Nearest, spread_of
+from svmap.training.applicability import Nearest, spread_of
 from svmap.training.cv import CVData
 
-_LEAST_REACH = 0.01  # standard deviations; labels that are copies of each other would give 0
+_LEAST_THRESHOLD = 0.01  # standard deviations; labels that are copies of each other would give 0
 
 
 def fit_platt(decision_values: np.ndarray, truth: np.ndarray, centred: bool = False) -> np.ndarray:
-    """(pairs, 2): Platt's slope and offset for each pair, from held-out `CVResult.decision_values`."""
+    """Fit Platt's slope and offset, as (pairs, 2), to held-out `CVResult.decision_values`."""
     classes = decision_values.shape[1]
     members, platt_coef = [decision_values[truth == label] for label in range(classes)], []
     for first, second in pairs(classes):
@@ -23,7 +23,7 @@ def fit_platt(decision_values: np.ndarray, truth: np.ndarray, centred: bool = Fa
 
 
 def _platt(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
-    """A logistic fit to Platt's softened targets, by Newton's method, with no negative slope."""
+    """Fit a logistic curve with no negative slope to Platt's targets, by Newton's method."""
     if not len(ours) or not len(theirs):
         return 1.0, 0.0  # No fold could test this pair, so its decision value stands as it is.
     values, sizes = np.r_[ours, theirs], (len(ours), len(theirs))
@@ -48,7 +48,7 @@ def _platt(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
 
 
 def fit_aoa_threshold(data: CVData, threads: int = 1) -> float:
-    """The distance from the training samples within which the validation says something.
+    """Find the distance from the training samples within which the validation holds.
 
     Of each held-out sample's distance to its fold's training samples, it is the upper whisker: the
     third quartile and 1.5 interquartile ranges (Meyer and Pebesma 2021).
@@ -61,4 +61,4 @@ def fit_aoa_threshold(data: CVData, threads: int = 1) -> float:
         ]
     )
     low, high = np.percentile(distances, (25, 75))
-    return max(float(high + 1.5 * (high - low)), _LEAST_REACH)
+    return max(float(high + 1.5 * (high - low)), _LEAST_THRESHOLD)

@@ -1,20 +1,34 @@
 """Check that a scene has the bands, units and pixel size that a model needs."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
-from svmap.errors import listing
+from svmap.errors import InputError, listing
+from svmap.features.compute import band_values
 from svmap.features.feature_set import FeatureSet
 from svmap.notes import SCENE, Note
+from svmap.parallel import prefetch_map
 from svmap.raster.area import pixel_metres
-from svmap.raster.source import SceneReader
-from svmap.training import drift
+from svmap.raster.grid import grown
+from svmap.raster.mosaic import Joined
+from svmap.raster.source import Patch, SceneReader, View, block_tiles, walk
+from svmap.raster.warp import Regridded
 
 if TYPE_CHECKING:
     from svmap.raster.arrays import ArrayScene
+_QUANTILES = (0.001, 0.5, 0.999)
+_PATCH_PIXELS = 1 << 16
+_VALUES_PER_PROBE = 2000
+_ADVICE = "Set `scale` and `offset`, or `allow_drift: true` to use the scene as it is."
+
+# How far a band may lie beyond the training range, and below the training median. A season or a
+# sensor stays within the first pair in most bands. Cloud or water stays within the second in all.
+_SEASON, _ANY_COVER = (3, 500), (30, 2000)
 
 
 def check_compatible(
@@ -36,7 +50,97 @@ def check_compatible(
         )
     notes = [Note(text, name) for text in texts]
     if not spec.allows_drift:
-        drift.check_joins(reader)
+        _check_joins(reader)
     if ranges is not None:
-        notes += drift.check_units(reader, ranges, feature_set.bands, spec.allows_drift)
+        values = _probe(reader.view, 3)
+        if values.size and _shifted(band_ranges(values), ranges).any() and len(reader.tiles()) > 1:
+            values = _probe(reader.view, 12)  # The first patches may all have been cloud or water.
+        notes += compare_units(name, values, ranges, feature_set.bands, spec.allows_drift)
     return reader, notes
+
+
+def sample_patches(
+    scene: SceneReader, count: int, threads: int = 1
+) -> Iterator[tuple[Patch, np.ndarray]]:
+    """Yield `count` patches with data, spread over the scene, each with some valid positions."""
+    windows = block_tiles(scene.grid, scene.view.block, scene.view.count, _PATCH_PIXELS)
+    # Steps of the golden ratio visit the scene evenly however early they stop.
+    order = np.argsort((np.arange(len(windows)) * 0.6180339887 + 0.5) % 1)
+    # In a large scene the halo comes out of the window, or eight more blocks would be decoded.
+    inset = scene.halo if len(windows) > 2 * count else 0
+    inner = (
+        grown(window, -inset if min(window.height, window.width) > 4 * inset else 0, scene.grid)
+        for window in map(windows.__getitem__, order)
+    )
+    read = prefetch_map(scene.read, inner, threads)
+    for patch in itertools.islice((patch for patch in read if patch.valid.any()), count):
+        at = np.flatnonzero(patch.valid)
+        yield patch, at[:: 1 + len(at) // _VALUES_PER_PROBE]
+
+
+def _probe(view: View, count: int) -> np.ndarray:
+    """Read (bands, n) valid values from `count` patches."""
+    found = itertools.starmap(band_values, sample_patches(SceneReader("", view), count))
+    return np.hstack([np.empty((view.count, 0)), *found])
+
+
+def band_ranges(values: np.ndarray) -> np.ndarray:
+    """Return (bands, 3): the low end, the median and the high end of (bands, n) values."""
+    return np.quantile(values, _QUANTILES, axis=1).T
+
+
+def compare_units(
+    name: str, values: np.ndarray, reference: np.ndarray, bands: Sequence[str], allowed: bool
+) -> list[Note]:
+    """Refuse (bands, n) values in other units than the `reference` ranges, or return notes."""
+    if not values.size or not (shifted := _shifted(found := band_ranges(values), reference)).any():
+        return []
+    far, extreme = _far(found, reference, _SEASON), _far(found, reference, _ANY_COVER)
+    band = int(np.argmax(shifted.astype(int) + far + extreme))
+    comparison = (
+        f"{bands[band]} runs {_span(found[band])} there, and {_span(reference[band])} in training"
+    )
+    if (far.mean() >= 0.5 or extreme.any()) and not allowed:
+        raise InputError(
+            f"Scene '{name}' seems to be in other units than the training data: "
+            f"{comparison}. {_ADVICE}"
+        )
+    text = (
+        f"In scene {SCENE}, most values of {listing(np.array(bands)[shifted])} lie outside "
+        f"the training data's range ({comparison}). The accuracy figures may not hold there."
+    )
+    return [Note(text, name)]
+
+
+def _check_joins(scene: SceneReader) -> None:
+    """Refuse a mosaic or composite whose entries differ in units, which the whole would hide."""
+    for joined in walk(scene.view):
+        if not isinstance(joined, Joined) or len(joined.parts) == 1:
+            continue
+        sources = (part.source if isinstance(part, Regridded) else part for part in joined.parts)
+        probes = zip(joined.titles, (_probe(source, 1) for source in sources), strict=True)
+        found = [(title, band_ranges(values)) for title, values in probes if values.size]
+        for title, own in found[1:]:
+            first, usual = found[0]
+            # In every band, since a patch of water is far darker than land in some.
+            if (_far(own, usual, _ANY_COVER) | _far(usual, own, _ANY_COVER)).all():
+                raise InputError(
+                    f"The entries of scene '{scene.name}' seem to be in different units: a band "
+                    f"runs {_span(own[0])} in {title}, and {_span(usual[0])} in {first}. {_ADVICE}"
+                )
+
+
+def _span(band: np.ndarray) -> str:
+    return f"from {band[0]:.4g} to {band[2]:.4g}"
+
+
+def _far(found: np.ndarray, reference: np.ndarray, factors: tuple[int, int]) -> np.ndarray:
+    """Mark the bands whose sizes differ by more than those factors."""
+    size, usual = np.abs(found).max(axis=1), np.abs(reference)
+    least = np.maximum(reference[:, 0] / factors[0], usual[:, 1] / factors[1])
+    return (size < least) | (np.abs(found[:, 1]) > factors[0] * usual.max(axis=1))
+
+
+def _shifted(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    outside = (found[:, 1] < reference[:, 0]) | (found[:, 1] > reference[:, 2])
+    return outside | _far(found, reference, _SEASON)

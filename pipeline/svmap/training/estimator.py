@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
@@ -23,8 +23,7 @@ from svmap.classifiers.method import Method, Params, candidates_of
 from svmap.classifiers.predictor.predictor import Predictor
 from svmap.errors import describe
 from svmap.training.calibrate import fit_platt
-from svmap.training.cv import CVData
-from svmap.training.folds import Split, as_splits, assign_folds
+from svmap.training.cv import CVData, Split, as_splits, assign_folds
 from svmap.training.search import Candidate, Search, best_candidate
 
 _AXES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -42,8 +41,9 @@ _CHOICES = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class TunedSVC(ClassifierMixin, BaseEstimator):
-    """`GridSearchCV(SVC())`: the same scores and labels, much sooner.
+    """An SVM that gives the scores and labels of `GridSearchCV(SVC())`, much sooner.
 
     The input is not scaled. With one value for each parameter, it just fits.
 
@@ -51,7 +51,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
     ----------
     C, gamma, degree, coef0 : a number, a list of them, or None
         None is the kernel's default grid. For RBF that is LIBSVM's, which is extended while the
-        best cell lies on its edge and the score improves. An infinite C is the hard margin.
+        best pair lies on its edge and the score improves. An infinite C is the hard margin.
     cv : what `GridSearchCV` takes
         With a number of folds, the `groups` given to `fit` are kept whole.
     n_jobs : int or None
@@ -74,34 +74,19 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         The machines, as plain arrays.
     """
 
-    def __init__(
-        self,
-        C: Any = None,
-        gamma: Any = None,
-        cv: Any = 10,
-        n_jobs: int | None = None,
-        *,
-        kernel: str = "rbf",
-        degree: Any = None,
-        coef0: Any = None,
-        nu: Any = None,
-        multiclass: str = "one-vs-one",
-        class_weight: Any = None,
-        scoring: str = "accuracy",
-        decision_function_shape: str = "ovr",
-    ) -> None:
-        self.C = C
-        self.gamma = gamma
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.kernel = kernel
-        self.degree = degree
-        self.coef0 = coef0
-        self.nu = nu
-        self.multiclass = multiclass
-        self.class_weight = class_weight
-        self.scoring = scoring
-        self.decision_function_shape = decision_function_shape
+    C: Any = None
+    gamma: Any = None
+    cv: Any = 10
+    n_jobs: int | None = None
+    _: KW_ONLY
+    kernel: str = "rbf"
+    degree: Any = None
+    coef0: Any = None
+    nu: Any = None
+    multiclass: str = "one-vs-one"
+    class_weight: Any = None
+    scoring: str = "accuracy"
+    decision_function_shape: str = "ovr"
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         given, threads = self._given(), effective_n_jobs(self.n_jobs)
@@ -114,9 +99,8 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
 
         method = self._method(y)
         candidates = candidates_of(method.grid(given, X.shape[1]))
-        splits = partial(
-            _splits, list(self.cv) if isinstance(self.cv, Iterator) else self.cv, groups
-        )
+        cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv
+        splits = partial(_splits, cv, groups)
         if len(candidates) == 1:
             self.best_params_ = candidates[0]
             for of_an_earlier_fit in ("cv_results_", "best_index_", "best_score_"):
@@ -162,7 +146,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
 
     def _given(self) -> dict[str, list[float]]:
-        """The axes that are not the default ones."""
+        """Check the parameters, and return the axes that are not the default ones."""
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
@@ -207,9 +191,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         }
         self.best_index_ = params.index(best.params)
         self.best_params_, self.best_score_ = best.params, best.score
-        if stuck := [
-            describe(candidate.params) for candidate in candidates if not candidate.result.converged
-        ]:
+        if stuck := [describe(own.params) for own in candidates if not own.result.converged]:
             message = f"The solver did not converge at {'; '.join(stuck)}. Scale X, or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
@@ -226,7 +208,7 @@ def _splits(cv: Any, groups: Any, X: np.ndarray, labels: np.ndarray) -> list[Spl
         splits = [(rows[train], rows[test]) for train, test in splitter.split(X, labels, groups)]
     if not splits or not all(len(train) and len(test) for train, test in splits):
         raise ValueError("Every fold of cv needs samples to train on and samples to test on.")
-    return list(splits)
+    return splits
 
 
 @dataclass
@@ -242,6 +224,5 @@ class _Calibration:
     @cached_property
     def platt_coef(self) -> np.ndarray:
         data = CVData(self.samples, self.labels, self.splits(self.samples, self.labels))
-        return fit_platt(
-            Search(self.method, data).held_out_values(self.params), data.truth, centred=True
-        )
+        values = Search(self.method, data).held_out_values(self.params)
+        return fit_platt(values, data.truth, centred=True)

@@ -24,10 +24,9 @@ from svmap.progress import ProgressFactory
 from svmap.raster.area import pixel_metres
 from svmap.raster.source import Patch, SceneReader
 from svmap.raster.warp import on_grid
-from svmap.training import drift
-from svmap.training.compatibility import check_compatible
-from svmap.training.refine import refine
+from svmap.training.compatibility import check_compatible, sample_patches
 from svmap.training.samples import SampledScene, Samples
+from svmap.training.training_set import refine
 
 if TYPE_CHECKING:
     from svmap.raster.arrays import ArrayScene
@@ -89,7 +88,7 @@ class Extraction:
             notes += extractor.notes("training")
         if lost := np.flatnonzero(reservoir.counts == 0).tolist():
             raise self._lost(lost, legend, feature_set, extractors)
-        scenes = tuple(self._look_around(own.scene, feature_set, threads) for own in extractors)
+        scenes = tuple(self._sample_scene(own.scene, feature_set, threads) for own in extractors)
         return Samples(
             reservoir.samples(),
             scenes,
@@ -102,11 +101,11 @@ class Extraction:
             notes,
         )
 
-    def _look_around(
+    def _sample_scene(
         self, scene: SceneReader, feature_set: FeatureSet, threads: int
     ) -> SampledScene:
         bands, features = [np.empty((0, scene.view.count))], [np.empty((0, len(feature_set.names)))]
-        for patch, at in drift.patches(scene, 12, threads):
+        for patch, at in sample_patches(scene, 12, threads):
             bands.append(band_values(patch, at).T)
             features.append(_features(feature_set, patch, at[:: 1 + 2 * len(self.scenes)]))
         ground, allowed = Ground.of(scene.view), self.scenes[scene.name].allows_drift
@@ -127,7 +126,8 @@ class Extraction:
                 for band in bands:
                     alone = replace(feature_set, features=(Feature(band, "band", (band,)),))
                     view = on_grid(alone.bind(name, scene).view, extractor.scene.grid)
-                    empty += [] if view.read(window).valid.any() else [band]
+                    if not view.read(window).valid.any():
+                        empty.append(band)
                 empty = empty if len(empty) < len(bands) else []
                 cause, advice = "has no data", "Move the labels, or check its `nodata` and `mask`."
                 if empty:
@@ -139,9 +139,9 @@ class Extraction:
                 message = f"Scene '{name}' {cause} under the labels of class {names}. {advice}"
                 return LostClasses(message, classes, empty)
         message = (
-            f"No pixel of class {legend.names(lost)} in {listing(e.labels for e in self.labels)} is "
-            "usable: its labels lie outside the scene, have no geometry, or overlap another class. "
-            "Mend them, or add it to `ignore`."
+            f"No pixel of class {legend.names(lost)} in {listing(e.labels for e in self.labels)} "
+            "is usable: its labels lie outside the scene, have no geometry, or overlap another "
+            "class. Mend them, or add it to `ignore`."
         )
         return LostClasses(message, classes, [])
 

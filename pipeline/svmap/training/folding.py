@@ -5,17 +5,23 @@ import numpy as np
 from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
 from svmap.analysis.estimates import AccuracyMetrics
 from svmap.classifiers.method import Method, candidates_of, infeasible
-from svmap.errors import InputError, suggestion
+from svmap.errors import InputError, counted, suggestion
 from svmap.labels.keys import key_of
 from svmap.labels.legend import Legend
-from svmap.training.cv import MAX_SAMPLES, CVData, largest_nu
-from svmap.training.folds import as_splits, assign_folds
-from svmap.training.groups import fold_groups
+from svmap.labels.raster import mix
+from svmap.labels.sampling import LabelledPixels
+from svmap.training.cv import MAX_SAMPLES, CVData, as_splits, assign_folds, largest_nu
 from svmap.training.settings import ModelSettings, ValidationSettings
 from svmap.training.training_set import TrainingSet
 
+_DOMINANT = 0.8
+_STRIPS = 4
+_FEW_PIXELS = 5
+
 
 class Folding:
+    """A training set with the method to try on it, and the groups that stay whole in a fold."""
+
     def __init__(
         self,
         training: TrainingSet,
@@ -26,7 +32,7 @@ class Folding:
         self.training, self.model, self.settings, self.scaling = training, model, settings, scaling
         self.method, samples = _method(model, training.legend), training.samples
         self.rows = samples.thinned(MAX_SAMPLES)  # those that are validated
-        self.groups, self.notes = fold_groups(
+        self.groups, self.notes = _fold_groups(
             samples[self.rows], training.cells[self.rows], settings, training.legend
         )
         if len(samples) > MAX_SAMPLES:
@@ -67,9 +73,12 @@ class Folding:
 
 
 def _method(model: ModelSettings, legend: Legend) -> Method:
-    names, given = [entry.name for entry in legend.classes], model.class_weight
-    if not isinstance(given, dict):
-        return Method(model.classifier, model.kernel, model.multiclass, given, names)
+    names, weights = [entry.name for entry in legend.classes], model.class_weight
+    listed = _by_position(weights, names, legend) if isinstance(weights, dict) else weights
+    return Method(model.classifier, model.kernel, model.multiclass, listed, names)
+
+
+def _by_position(given: dict[str, float], names: list[str], legend: Legend) -> tuple[float, ...]:
     positions = {entry.code: at for at, entry in enumerate(legend.classes)} | legend.positions
     weights: dict[int, float] = {}
     for name, weight in given.items():
@@ -82,5 +91,45 @@ def _method(model: ModelSettings, legend: Legend) -> Method:
             raise InputError(
                 f"`model.class_weight`: class '{names[at]}' has two weights. Keep one."
             )
-    listed = tuple(weights.get(at, 1.0) for at in range(len(names)))
-    return Method(model.classifier, model.kernel, model.multiclass, listed, names)
+    return tuple(weights.get(at, 1.0) for at in range(len(names)))
+
+
+def _fold_groups(
+    samples: LabelledPixels, cells: np.ndarray, settings: ValidationSettings, legend: Legend
+) -> tuple[np.ndarray, list[str]]:
+    """Return each sample's group, and notes on the classes whose score is not independent."""
+    if settings.split == "pixels":
+        return np.arange(len(samples)), [
+            "With `split: pixels`, near-copies of a pixel lie on both sides of each fold, "
+            "so the validation accuracy is optimistic."
+        ]
+    by_blocks = settings.split == "blocks"
+    names = mix(0, *(cells // settings.block_size).T) if by_blocks else samples.regions
+    _, groups = np.unique(names, return_inverse=True)
+    unit, notes = settings.split.removesuffix("s"), []
+    for position in range(len(legend)):
+        members = np.flatnonzero(samples.classes == position)
+        sizes, name = np.bincount(groups[members]), legend.names([position])
+        dominant = sizes.max() > _DOMINANT * len(members)
+        if dominant:
+            # Left whole, its fold would have next to nothing of the class to learn from.
+            cut = groups == sizes.argmax()
+            groups[cut] = groups.max() + 1 + _strips(cells[cut])
+        if len(members) < _FEW_PIXELS:
+            notes.append(
+                f"Class {name} has only {counted(len(members), 'training pixel')}, so its "
+                "validation score is not independent and says little. Label more of it."
+            )
+        elif dominant:
+            notes.append(
+                f"One {unit} holds {sizes.max() / len(members):.0%} of class {name}. It was cut "
+                "for validation, so that class's score is not independent. Label it in more places."
+            )
+    return groups, notes
+
+
+def _strips(places: np.ndarray) -> np.ndarray:
+    """Cut equal parts along the longer side. A place seen on several dates stays in one part."""
+    along, across = places.T if np.ptp(places[:, 0]) >= np.ptp(places[:, 1]) else places.T[::-1]
+    distinct, rank = np.unique(np.column_stack([along, across]), axis=0, return_inverse=True)
+    return rank.ravel() * _STRIPS // len(distinct)

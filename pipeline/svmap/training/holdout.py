@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from rasterio.windows import Window
 
+from svmap.analysis.design import ReferenceSample
 from svmap.analysis.reference import Reference
-from svmap.analysis.reference_sample import ReferenceSample
 from svmap.labels.extractor import LabelExtractor
 from svmap.labels.keys import Key
 from svmap.labels.legend import LabelInventory, Legend
@@ -51,10 +51,8 @@ class _HeldOut:
         return "the training labels"
 
     def paint(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
-        at, shape = (
-            self.samples.pixels - (window.row_off, window.col_off),
-            (window.height, window.width),
-        )
+        at = self.samples.pixels - (window.row_off, window.col_off)
+        shape = (window.height, window.width)
         if not (inside := ((at >= 0) & (at < shape)).all(axis=1)).any():
             return None
         found = LabelRaster(np.full(shape, UNLABELLED, np.int16), np.zeros(shape, np.uint64))

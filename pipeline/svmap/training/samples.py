@@ -79,10 +79,8 @@ class Samples:
             )
         if clash := [k for k, own in other.classes.items() if self.classes.get(k, own) != own]:
             raise InputError(f"The two samples have different `classes` for code {listing(clash)}.")
-        classes, inventories = (
-            {**self.classes, **other.classes},
-            self.inventories + other.inventories,
-        )
+        classes = {**self.classes, **other.classes}
+        inventories = self.inventories + other.inventories
         legend = build_legend(classes, inventories, fewest=1)[0]
         features = [theirs.features.index(feature) for feature in ours.features]
         bands = [theirs.bands.index(band) for band in ours.bands]
@@ -96,15 +94,14 @@ class Samples:
         ours_at, theirs_at = self._positions_in(legend), other._positions_in(legend)
         pixels = replace(self.pixels, classes=ours_at[self.pixels.classes])
         pixels += replace(added, classes=theirs_at[added.classes])
+        counts = np.bincount(np.r_[ours_at, theirs_at], np.r_[self.labelled, other.labelled])
         return replace(
             self,
             pixels=pixels,
             scenes=(*self.scenes, *(scene._replace(**aligned(scene)) for scene in other.scenes)),
             classes=classes,
             inventories=inventories,
-            labelled=np.bincount(
-                np.r_[ours_at, theirs_at], np.r_[self.labelled, other.labelled]
-            ).astype(int),
+            labelled=counts.astype(int),
             notes=self.notes + other.notes,
         )
 

@@ -1,4 +1,4 @@
-"""Scoring a grid, choosing its best cell, and growing it past an edge."""
+"""Score a grid of parameters, choose the best candidate, and extend the grid past an edge."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,12 +7,10 @@ import numpy as np
 
 from svmap.classifiers.fit import Impossible
 from svmap.classifiers.method import Method, ParamGrid, Params, candidates_of
-from svmap.errors import InputError, counted, describe
+from svmap.errors import InputError
 from svmap.progress import ProgressFactory, no_progress
-from svmap.training import metrics
-from svmap.training.crossval import CrossValidation
-from svmap.training.cv import MAX_SAMPLES, CVData, CVResult, Validator, largest_nu
-from svmap.training.refits import Refits
+from svmap.training.cv import MAX_SAMPLES, CVData, CVResult, largest_nu, score
+from svmap.training.validators import PathValidator, RefitValidator
 
 MAX_EXTENSIONS = 3
 _STEP = 4.0
@@ -41,12 +39,12 @@ class Search:
     pooled: bool = True
     progress: ProgressFactory = no_progress
     left_out: list[CVResult] = field(default_factory=list)
-    _validator: Validator | None = None
+    _validator: PathValidator | RefitValidator | None = None
 
     def run(self, given: Mapping[str, Sequence[float]]) -> list[Candidate]:
-        """Every possible cell, in scikit-learn's order.
+        """Score every possible candidate, and return them in scikit-learn's order.
 
-        With the RBF kernel, a default C or gamma grows past an edge that holds the best cell, for
+        With the RBF kernel, a default C or gamma grows past an edge that holds the best one, for
         as long as that raises the score.
         """
         method, features = self.method, self.data.samples.shape[1]
@@ -66,10 +64,9 @@ class Search:
         return sorted(candidates, key=lambda candidate: tuple(candidate.params.values()))
 
     def alone(self, params: Params) -> Candidate:
-        """One cell, with its trial's `decision_values`."""
-        if candidates := self._scored(
-            {name: [value] for name, value in params.items()}, "Validating"
-        ):
+        """Score one candidate, and keep its `CVResult.decision_values`."""
+        grid = {name: [value] for name, value in params.items()}
+        if candidates := self._scored(grid, "Validating"):
             return candidates[0]
         raise Impossible(self.left_out.pop().impossible)
 
@@ -79,14 +76,6 @@ class Search:
         assert values is not None
         return values
 
-    def note(self) -> str:
-        """On the cells that were left out."""
-        first = self.left_out[0]
-        return (
-            f"The search left out {counted(len(self.left_out), 'parameter setting')}, such as "
-            f"{describe(first.params)}. {first.impossible}"
-        )
-
     def _scored(self, grid: ParamGrid, title: str) -> list[Candidate]:
         self._validator = self._validator or self._choose(grid)
         candidates, truth = [], self.data.truth
@@ -95,15 +84,15 @@ class Search:
                 self.left_out.append(result)
                 continue
             predicted, spans = result.predicted, self.data.spans
-            by_fold = np.array([metrics.score(self.metric, predicted[s], truth[s]) for s in spans])
-            whole = metrics.score(self.metric, predicted, truth) if self.pooled else by_fold.mean()
+            by_fold = np.array([score(self.metric, predicted[s], truth[s]) for s in spans])
+            whole = score(self.metric, predicted, truth) if self.pooled else by_fold.mean()
             candidates.append(Candidate(result, float(whole), by_fold))
         return candidates
 
-    def _choose(self, grid: ParamGrid) -> Validator:
+    def _choose(self, grid: ParamGrid) -> PathValidator | RefitValidator:
         method, samples = self.method, self.data.samples
         if not method.is_svm:
-            return Refits(method, self.data, self.threads)
+            return RefitValidator(method, self.data, self.threads)
         if len(samples) > MAX_SAMPLES:
             raise InputError(
                 f"A search takes at most {MAX_SAMPLES:,} samples, and got {len(samples):,}. "
@@ -111,16 +100,14 @@ class Search:
             )
         kernels = {method.kernel_at(params) for params in candidates_of(grid)}
         longest = samples[[np.square(samples, dtype=np.float64).sum(axis=1).argmax()]].astype(float)
-        if not all(
-            abs(kernel(longest, longest).item()) < _LARGEST_KERNEL_VALUE for kernel in kernels
-        ):
+        if not all(abs(k(longest, longest).item()) < _LARGEST_KERNEL_VALUE for k in kernels):
             raise InputError("The kernel's values overflow. Lower gamma or degree, or scale X.")
         own = method.classifier == "svm" and all(kernel.is_inner_product for kernel in kernels)
-        return (CrossValidation if own else Refits)(method, self.data, self.threads)
+        return (PathValidator if own else RefitValidator)(method, self.data, self.threads)
 
 
 def best_candidate(candidates: Sequence[Candidate]) -> Candidate:
-    """The highest score. Ties go to the smoother model."""
+    """Choose the highest score. Ties go to the smoother model."""
 
     def rank(candidate: Candidate) -> tuple[float, ...]:
         roughness = (candidate.params.get(name, 0) for name in ("degree", "gamma", "coef0", "C"))
@@ -130,7 +117,7 @@ def best_candidate(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def _beyond(axis: list[float], value: float) -> list[float]:
-    """The next value outward if `value` is at an end of the axis, else nothing."""
+    """Return the next value outward if `value` is at an end of the axis, and else nothing."""
     if value == axis[-1]:
         return [value * _STEP]
     return [value / _STEP] if value == axis[0] else []

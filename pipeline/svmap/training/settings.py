@@ -22,7 +22,7 @@ _KERNEL_KEYS = {
     "sigmoid": {"gamma", "coef0"},
 }
 _SPELLINGS = {"poly": "polynomial", "one-vs-rest": "one-vs-all", ".inf": "inf", "infinity": "inf"}
-_MOST_CELLS = 4096
+_MAX_GRID = 4096
 
 
 def _spelt(given: Any) -> Any:
@@ -77,7 +77,7 @@ class ModelSettings(Section):
     `maximum-likelihood` and `lda` they multiply the priors, so `balanced` gives equal priors."""
 
     def axes(self) -> dict[str, list[float]]:
-        """The parameters that were given."""
+        """Return the parameters that were given."""
         axes = {
             "C": [float(C) for C in self.C or ()],
             "gamma": [*(self.gamma or ()), *(sigma**-2 for sigma in self.sigma or ())],
@@ -99,8 +99,8 @@ class ModelSettings(Section):
             raise ValueError("`sigma` stands for gamma = 1/sigma², so give only one of them")
         if "inf" in (self.C or ()) and self.classifier != "svm":
             raise ValueError("only `svm` has a hard margin, so give `C` a finite value")
-        if math.prod(map(len, self.axes().values())) > _MOST_CELLS:
-            raise ValueError(f"a search takes up to {_MOST_CELLS:,} cells; list fewer values")
+        if math.prod(map(len, self.axes().values())) > _MAX_GRID:
+            raise ValueError(f"a search takes up to {_MAX_GRID:,} combinations; list fewer values")
         return self
 
 

@@ -1,22 +1,37 @@
-"""Cross-validate the grid, choose its best parameters, and learn from their held-out results."""
+"""Choose a model's parameters by cross-validation, and score other classifiers beside it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from svmap.analysis.estimates import AccuracyMetrics
 from svmap.classifiers.fit import Impossible
-from svmap.errors import describe, listing
+from svmap.classifiers.registry import CLASSICS
+from svmap.errors import counted, describe, listing
+from svmap.parallel import prefetch_map
 from svmap.progress import ProgressFactory
 from svmap.training.calibrate import fit_aoa_threshold, fit_platt
+from svmap.training.cv import Split, score
 from svmap.training.folding import Folding
-from svmap.training.record import CandidateScore, Kind, Tuned, Tuning, Validation
+from svmap.training.record import (
+    Baseline,
+    CandidateScore,
+    Comparison,
+    Kind,
+    Tuned,
+    Tuning,
+    Validation,
+)
 from svmap.training.search import Candidate, Search, best_candidate
 
-_HARDLY = 0.1  # the share of a class, below which the model is said to miss it
+_LEAST_RECALL = 0.1  # the share of a class, below which the model is said to miss it
+_BASELINE_C = 10.0  # one value: a search would cost more than the SVM's own
+_TREES, _SAMPLES_PER_TREE = 100, 5000
 
 
 def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
+    """Search the grid, and calibrate the best candidate on its held-out results."""
     folding.require_searchable()
     method, settings, data = folding.method, folding.settings, folding.data()
     search = Search(method, data, threads, settings.metric, progress=progress)
@@ -73,15 +88,51 @@ def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
 def _notes(
     folding: Folding, search: Search, candidates: list[Candidate], metrics: AccuracyMetrics
 ) -> Iterator[str]:
-    if search.left_out:
-        yield search.note()
+    if left_out := search.left_out:
+        yield (
+            f"The search left out {counted(len(left_out), 'parameter setting')}, such as "
+            f"{describe(left_out[0].params)}. {left_out[0].impossible}"
+        )
     if (folds := len(search.data.splits)) < folding.settings.folds:
         yield f"The labels have too few {folding.settings.split} for more than {folds} folds."
     if stuck := [f"({describe(c.params) or 'all'})" for c in candidates if not c.result.converged]:
         yield f"The solver did not converge at {listing(stuck, 4)}, so the score there is rough."
-    if missed := [at for at, own in enumerate(metrics.producers) if own and own.value < _HARDLY]:
+    recalls = enumerate(metrics.producers)
+    if missed := [at for at, recall in recalls if recall and recall.value < _LEAST_RECALL]:
         yield (
-            f"In validation, the model finds under {_HARDLY:.0%} of class "
+            f"In validation, the model finds under {_LEAST_RECALL:.0%} of class "
             f"{folding.training.legend.names(missed)}. To map more of a rare class, label more of "
             "it, or set `model.class_weight` and `validation.metric`."
         )
+
+
+def compare(folding: Folding, threads: int, progress: ProgressFactory) -> Comparison:
+    """Score the classic classifiers and a random forest, with the model's class weights."""
+    from sklearn.ensemble import RandomForestClassifier  # A search need not wait for it to load.
+
+    method, data, names = folding.method, folding.data(), (*CLASSICS, "random-forest")
+    found, report = {}, progress("Comparing other classifiers")
+
+    def forest(split: Split) -> np.ndarray:
+        (train, test), labels = split, data.labels[split[0]]
+        weights = dict(zip(labels.tolist(), method.weights(labels), strict=True))
+        trees = RandomForestClassifier(
+            _TREES,
+            max_samples=_SAMPLES_PER_TREE if len(train) > _SAMPLES_PER_TREE else None,
+            class_weight=weights if method.class_weight else None,
+            random_state=folding.training.seed % 2**32,
+        )
+        return trees.fit(data.samples[train], labels).predict(data.samples[test])
+
+    for name in names:
+        if name in CLASSICS:
+            search = Search(replace(method, classifier=name), data, threads)
+            predicted = best_candidate(search.run({"C": [_BASELINE_C]})).result.predicted
+        else:
+            predicted = np.hstack([*prefetch_map(forest, data.splits, threads, 2 * threads)])
+        found[name] = Baseline(
+            accuracy=folding.metrics(data, predicted).overall,
+            score=score(folding.settings.metric, predicted, data.truth),
+        )
+        report(len(found), len(names))
+    return Comparison(baselines=found)

@@ -1,4 +1,4 @@
-"""A classifier rearranged for the vector kernel, with the constants of its error bound.
+"""A classifier rearranged for the loops in `blocks.py`, with the constants of its error bound.
 
 Terms come in groups, whose values stay in the first-level cache. Gaussian groups are compact, and
 each is measured from its own centre. That serves the error bound twice: the expansion
@@ -47,12 +47,12 @@ class Layout(NamedTuple):
 
 
 @np.errstate(over="ignore", invalid="ignore")  # What overflows here fails the bound later.
-def lay_out(classifier: Classifier, dtype: Any, champion: int | None = None) -> Layout:
-    """Of all the outputs, or only of a champion's duels, which need fewer terms."""
-    expansion, chosen = classifier.expansion, outputs_for(classifier, champion)
+def lay_out(classifier: Classifier, dtype: Any, guess: int | None = None) -> Layout:
+    """Lay out all the outputs, or only the pairs of a guessed class, which need fewer terms."""
+    expansion, chosen = classifier.expansion, outputs_for(classifier, guess)
     gaussian, itemsize = expansion.curve == GAUSSIAN, np.dtype(dtype).itemsize
     # Half an ulp, and a little more for second-order terms. In float64, moving to the expansion's
-    # space rounds as much as the kernel itself does.
+    # space rounds as much as the loops themselves do.
     roundoff = float(np.finfo(dtype).eps) * (0.51 if itemsize == 4 else 2.0)
 
     centres, radii, offsets, bundles = [], [], [], []
@@ -93,7 +93,6 @@ def lay_out(classifier: Classifier, dtype: Any, champion: int | None = None) -> 
     mass = np.bincount(run_outputs, masses, len(chosen))
     base_error = roundoff * additions * np.abs(intercepts)
     base_error += (mass + 1) * 2.0 ** (EXP2_FLOOR[itemsize] + 2)
-    duels = pairs(classifier.n_classes)
     return Layout(
         centres=np.array(centres),
         radii=np.array(radii, dtype),
@@ -107,7 +106,7 @@ def lay_out(classifier: Classifier, dtype: Any, champion: int | None = None) -> 
         term_start=_starts(lengths),
         term_slot=(np.concatenate(slots) * (VECTOR_BYTES // itemsize)).astype(np.uint16),
         term_weight=np.concatenate(weights).astype(dtype),
-        pairs=duels[chosen if classifier.by_vote else []],
+        pairs=pairs(classifier.n_classes)[chosen if classifier.by_vote else []],
         intercepts=intercepts.astype(dtype),
         base_error=base_error.astype(dtype),
         roundoff=roundoff,
@@ -116,14 +115,14 @@ def lay_out(classifier: Classifier, dtype: Any, champion: int | None = None) -> 
     )
 
 
-def outputs_for(classifier: Classifier, champion: int | None) -> np.ndarray:
-    if champion is None:
+def outputs_for(classifier: Classifier, guess: int | None) -> np.ndarray:
+    if guess is None:
         return np.arange(len(classifier.expansion.intercepts))
-    return pairs_of(champion, classifier.n_classes)
+    return pairs_of(guess, classifier.n_classes)
 
 
 def involved(part: Part, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of weights and the terms with which a part adds to those ascending outputs."""
+    """Find the rows of weights and the terms with which a part adds to those sorted outputs."""
     nearest = outputs.take(np.searchsorted(outputs, part.outputs), mode="clip")
     rows = np.flatnonzero(nearest == part.outputs)
     return rows, np.flatnonzero(part.weights[rows].any(axis=0))

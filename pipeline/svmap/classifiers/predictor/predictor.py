@@ -1,4 +1,4 @@
-"""A classifier's exact labels, each from the cheapest arithmetic that can prove it."""
+"""Predict a classifier's exact labels, each from the cheapest arithmetic that can prove it."""
 
 import threading
 from functools import cached_property
@@ -6,27 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.expansion import Classifier, winners
-from svmap.classifiers.predictor import verdicts
-from svmap.classifiers.predictor.guess import guesser
+from svmap.classifiers.predictor.blocks import Scratch, classify, make_scratch
 from svmap.classifiers.predictor.layout import Layout, involved, lay_out, outputs_for
-from svmap.classifiers.predictor.values import Scratch, make_scratch
-from svmap.classifiers.svm.machine import SVM
+from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.parallel import in_chunks
 
-_FEW = 2048  # samples, for which guessing and trials do not pay
+_FEW = 2048  # samples, for which guessing and probing do not pay
 _FEW_TERMS = 200
-# With wrong guesses counted in, a class's duels pay if they need less than this share of the work.
-_DUEL_SHARE = 0.75
+# With wrong guesses counted in, guessing a class pays if its pairs need under this share of terms.
+_GUESS_SHARE = 0.75
 # Float64 takes about 2.5 times as long, so float32 pays while it leaves less than this share open.
 _OPEN_SHARE = 0.6
 _NO_PROBABILITIES = np.empty((0, 2)), np.empty((0, 0), np.float32)
 
 _building = threading.Lock()
+_LANDMARKS = 32
 
 
 class Predictor:
-    """In a vote, guesses each sample's class, and proves it by showing that it wins all its duels.
+    """In a vote, guess each sample's class, and prove it by showing that it wins all its pairs.
 
     A wrong guess is followed by the class that beat it, and then by all the outputs. All of that is
     tried in float32, then in float64, and what is still open goes to the plain definition. A label
@@ -39,15 +39,15 @@ class Predictor:
         self._layouts: dict[tuple[Any, int | None], Layout] = {}
 
     def __call__(self, samples: np.ndarray, threads: int = 1) -> np.ndarray:
-        """(n,) int16 classes 0 … M-1 for finite (n, features) samples, in any memory order."""
+        """Predict (n,) int16 classes 0 … M-1 for finite (n, features) samples of any layout."""
         return self._run(samples, threads, _NO_PROBABILITIES)
 
     def with_probabilities(
         self, samples: np.ndarray, platt_coef: np.ndarray, threads: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The same labels, and (M, n) float32 probabilities.
+        """Predict the same labels, and (M, n) float32 probabilities.
 
-        `platt_coef` is (pairs, 2): the log-odds of a pair's first class are slope·lead + offset.
+        `platt_coef` is (pairs, 2): the log-odds of a pair's first class are slope·value + offset.
         """
         probabilities = np.empty((self.classifier.n_classes, len(samples)), np.float32)
         coupling = np.ascontiguousarray(platt_coef / np.log(2)), probabilities
@@ -68,7 +68,7 @@ class Predictor:
     def _label(
         self, samples: np.ndarray, rows: np.ndarray, labels: np.ndarray, coupling: tuple[Any, Any]
     ) -> None:
-        """While a sample is open, its label is ~c for the class c to try next."""
+        """Set `labels[rows]`. While unproven, a label is ~c for the class c to try next."""
         classifier, expansion = self.classifier, self.classifier.expansion
         first, own = rows[0], labels[rows[0] : rows[-1] + 1]
         single, double = (
@@ -76,15 +76,15 @@ class Predictor:
             for dtype in (np.float32, np.float64)
         )
 
-        def attempt(rows: np.ndarray, work: Scratch, champion: int | None = None) -> None:
+        def attempt(rows: np.ndarray, work: Scratch, guess: int | None = None) -> None:
             if len(rows):
-                layout = self._layout(work.block.dtype, champion)
-                verdicts.classify(samples, rows, expansion.space, layout, work, labels, *coupling)
+                layout = self._layout(work.block.dtype, guess)
+                classify(samples, rows, expansion.space, layout, work, labels, *coupling)
 
-        def duels(rows: np.ndarray, work: Scratch) -> np.ndarray:
-            """Returns the rows whose guess was beaten."""
+        def check_guesses(rows: np.ndarray, work: Scratch) -> np.ndarray:
+            """Try to prove each row's guess, and return the rows whose guess was beaten."""
             guesses = labels[rows]
-            ways = np.where(self._duel_terms[~guesses], ~guesses, np.int16(-1))
+            ways = np.where(self._guess_costs[~guesses], ~guesses, np.int16(-1))
             ordered, ends = rows[np.argsort(ways, kind="stable")], np.cumsum(np.bincount(ways + 1))
             for way, part in enumerate(np.split(ordered, ends[:-1]), -1):
                 attempt(part, work, way if way >= 0 else None)
@@ -94,45 +94,88 @@ class Predictor:
         precisions = [single, double]
         if len(rows) >= _FEW:
             # With a large C and a small gamma the sums cancel, and float32 proves next to nothing.
-            trial = rows[:: len(rows) // 64][:64].copy()
-            attempt(trial, single)
-            precisions = precisions[bool(np.mean(labels[trial] < 0) > _OPEN_SHARE) :]
-        guessing = len(rows) >= _FEW and not len(coupling[0]) and self._duel_terms.any()
+            probe = rows[:: len(rows) // 64][:64].copy()
+            attempt(probe, single)
+            if np.mean(labels[probe] < 0) > _OPEN_SHARE:
+                precisions = [double]
+        guessing = len(rows) >= _FEW and not len(coupling[0]) and self._guess_costs.any()
         if guessing:
-            verdicts.classify(samples, rows, *self._guesser, single, labels, *coupling)
+            classify(samples, rows, *self._guesser, single, labels, *coupling)
             np.minimum(own, ~own, out=own)
         for work in precisions:
-            attempt(duels(duels(rows, work), work) if guessing else rows, work)
+            attempt(check_guesses(check_guesses(rows, work), work) if guessing else rows, work)
             if not len(rows := first + np.flatnonzero(own < 0)):
                 return
-        attempt(rows if guessing else rows[:0], double)
+        if guessing:
+            attempt(rows, double)
         rows = rows[labels[rows] < 0]
         for start in range(0, len(rows), 256):
             part = rows[start : start + 256]
             labels[part] = winners(classifier, classifier.decision_values(samples[part]))
 
-    def _layout(self, dtype: Any, champion: int | None) -> Layout:
+    def _layout(self, dtype: Any, guess: int | None) -> Layout:
         with _building:
-            if (dtype, champion) not in self._layouts:
-                self._layouts[dtype, champion] = lay_out(self.classifier, dtype, champion)
-            return self._layouts[dtype, champion]
+            if (dtype, guess) not in self._layouts:
+                self._layouts[dtype, guess] = lay_out(self.classifier, dtype, guess)
+            return self._layouts[dtype, guess]
 
     @cached_property
-    def _duel_terms(self) -> np.ndarray:
-        """How many terms each class's duels need, or 0 where the class is not worth guessing."""
+    def _guess_costs(self) -> np.ndarray:
+        """Count the terms that each class's pairs need, or give 0 if it is not worth guessing."""
         classifier, parts = self.classifier, self.classifier.expansion.parts
         terms = sum(len(part.points) for part in parts)
         if not classifier.by_vote or terms <= _FEW_TERMS:
             return np.zeros(classifier.n_classes, np.intp)
-        duels = (outputs_for(classifier, label) for label in range(classifier.n_classes))
-        needed = np.array([sum(len(involved(part, own)[1]) for part in parts) for own in duels])
-        return needed * (needed < _DUEL_SHARE * terms)
+        outputs = (outputs_for(classifier, label) for label in range(classifier.n_classes))
+        needed = np.array([sum(len(involved(part, own)[1]) for part in parts) for own in outputs])
+        return np.where(needed < _GUESS_SHARE * terms, needed, 0)
 
     @cached_property
     def _guesser(self) -> tuple[tuple[np.ndarray, float], Layout]:
-        """Its space and layout."""
         svm = self.classifier
         assert isinstance(svm, SVM)
         points = svm.vectors[:: 1 + len(svm.vectors) // (_FEW - 1)]
-        found = guesser(points, self(points), self._duel_terms)
+        found = guesser(points, self(points), self._guess_costs)
         return found.expansion.space, lay_out(found, np.float32)
+
+
+@np.errstate(all="ignore")
+def guesser(
+    points: np.ndarray, labels: np.ndarray, guess_costs: np.ndarray
+) -> SVM | DiscriminantModel:
+    """Fit a cheap stand-in to the labels that an SVM gives some points, to guess its answers.
+
+    A wrong guess costs only time: `guess_costs` holds that of each class, in terms.
+    """
+    members = labels == np.arange(len(guess_costs))[:, None]
+    linear, curved = _discriminants(points, members), _network(points, members)
+
+    def wasted(candidate: SVM | DiscriminantModel) -> float:
+        guesses = winners(candidate, candidate.decision_values(points))
+        return float(np.mean(guess_costs[guesses] * (guesses != labels)))
+
+    # A landmark adds to every class's score, which takes about a tenth of a term each.
+    extra = _LANDMARKS * (1 + len(members) / 10)
+    return curved if wasted(curved) + extra < wasted(linear) else linear
+
+
+def _discriminants(points: np.ndarray, members: np.ndarray) -> DiscriminantModel:
+    means = members @ points / np.maximum(members.sum(axis=1), 1)[:, None]
+    scatter = np.nan_to_num(np.atleast_2d(np.cov((points - members.T @ means).T)))
+    scatter += np.eye(len(scatter)) * (0.01 * scatter.diagonal().mean() + 1e-30)
+    slopes = np.linalg.solve(scatter, means.T).T
+    return DiscriminantModel(
+        slopes, np.log(members.sum(axis=1) + 1e-30) - (slopes * means).sum(axis=1) / 2
+    )
+
+
+def _network(points: np.ndarray, members: np.ndarray) -> SVM:
+    """Fit wide Gaussians around a few of the points by least squares, as a one-vs-all SVM."""
+    kernel = Kernel("rbf", 1 / (points.var(axis=0).sum() + 1e-30))
+    landmarks = points[np.linspace(0, len(points) - 1, _LANDMARKS).astype(int)]
+    values = np.nan_to_num(kernel.matrix(points, landmarks)).clip(0, 1)
+    values = np.column_stack([values, np.ones(len(points))])
+    normal = values.T @ values + 1e-5 * np.eye(_LANDMARKS + 1)
+    weights = np.linalg.solve(normal, (members @ values).T).T
+    counts = np.bincount([0] * _LANDMARKS, minlength=len(members))
+    return SVM(kernel, landmarks, counts, weights[:, :-1], weights[:, -1])

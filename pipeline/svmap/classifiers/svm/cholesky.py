@@ -10,13 +10,13 @@ import math
 import numpy as np
 from numba import intp
 
-from svmap.simd import DOUBLE_LANES, fma, jit, load, spread, store, total
+from svmap.simd import DOUBLE_LANES, fma, jit, load, splat, store, total
 
 
 @jit
 def dot(a: np.ndarray, b: np.ndarray, first: int, size: int) -> float:
-    """Σ a·b, where the terms before `first` are known to be zero."""
-    products = spread(a, 0.0)
+    """Compute Σ a·b, where the terms before `first` are known to be zero."""
+    products = splat(a, 0.0)
     for k in range(first - first % DOUBLE_LANES, size, DOUBLE_LANES):
         products = fma(load(a, k), load(b, k), products)
     return total(products)
@@ -24,7 +24,7 @@ def dot(a: np.ndarray, b: np.ndarray, first: int, size: int) -> float:
 
 @jit
 def solve_lower(R: np.ndarray, size: int, x: np.ndarray) -> None:
-    """x ← R⁻ᵀx."""
+    """Replace x by R⁻ᵀx."""
     for i in range(size):
         row = R[i]
         value = x[i] / row[i]
@@ -35,7 +35,7 @@ def solve_lower(R: np.ndarray, size: int, x: np.ndarray) -> None:
 
 @jit
 def solve_upper(R: np.ndarray, size: int, x: np.ndarray) -> None:
-    """x ← R⁻¹x."""
+    """Replace x by R⁻¹x."""
     for i in range(size - 1, -1, -1):
         # The dot product takes in R[i, i]·x[i] too, which the first term gives back.
         x[i] += (x[i] - dot(R[i], x, i, size)) / R[i, i]

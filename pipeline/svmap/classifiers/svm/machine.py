@@ -32,7 +32,7 @@ def machines(classes: int, by_vote: bool) -> list[Machine]:
 
 @dataclass(frozen=True)
 class Kernel:
-    """exp(-gamma·‖x - z‖²), xᵀz, (gamma·xᵀz + coef0)^degree, or tanh(gamma·xᵀz + coef0)."""
+    """A kernel is exp(-gamma·‖x - z‖²), xᵀz, u^degree or tanh(u), for u = gamma·xᵀz + coef0."""
 
     name: Literal["rbf", "linear", "polynomial", "sigmoid"]
     gamma: float = 1.0
@@ -41,12 +41,12 @@ class Kernel:
 
     @property
     def is_inner_product(self) -> bool:
-        """Whether it is one in some space, so that lengths and margins mean something."""
+        """Tell whether it is one in some space, so that lengths and margins mean something."""
         return self.name != "sigmoid" and self.coef0 >= 0
 
     @np.errstate(over="ignore", invalid="ignore")
     def __call__(self, samples: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """(samples, vectors), for one pixel at a time: a row's rounding is its own."""
+        """Compute (samples, vectors) values. A row's rounding does not depend on the others."""
         if self.name != "rbf":
             return self._of_products(np.einsum("nf,sf->ns", samples, vectors))
         offsets = samples[:, None, :] - vectors
@@ -62,7 +62,10 @@ class Kernel:
         step, columns = max(16, _CACHED_VALUES // len(vectors)), np.ascontiguousarray(vectors.T)
         for start in range(0, len(samples), step):
             block = np.matmul(samples[start : start + step], columns, values[start : start + step])
-            np.exp(block, out=block) if self.name == "rbf" else self._of_products(block)
+            if self.name == "rbf":
+                np.exp(block, out=block)
+            else:
+                self._of_products(block)
         return values
 
     def _of_products(self, values: np.ndarray) -> np.ndarray:
@@ -104,15 +107,15 @@ class SVM:
         return machines(self.n_classes, self.by_vote)
 
     def members(self, label: int) -> slice:
-        """The rows of `vectors` that belong to a class."""
+        """Return the rows of `vectors` that belong to a class."""
         return slice(self.counts[:label].sum(), self.counts[: label + 1].sum())
 
     def machines_of(self, label: int) -> np.ndarray:
-        """The machine that each row of `weights` stands for, for vectors of this class."""
+        """Return the machine that each row of `weights` stands for, for a class's vectors."""
         return pairs_of(label, self.n_classes) if self.by_vote else np.arange(self.n_classes)
 
     def weighted_sums(self, by_vector: np.ndarray) -> np.ndarray:
-        """(n, machines): each machine's Σ weight·value, for (n, S) values."""
+        """Compute each machine's Σ weight·value, as (n, machines), from (n, S) values."""
         sums = np.zeros((len(by_vector), len(self.intercepts)))
         for label in range(self.n_classes):
             own = self.members(label)
@@ -123,7 +126,7 @@ class SVM:
 
     @cached_property
     def slopes(self) -> np.ndarray:
-        """(machines, features): the w of each machine, if the kernel is linear."""
+        """Return the w of each machine, as (machines, features), if the kernel is linear."""
         return self.weighted_sums(self.vectors.T).T
 
     @np.errstate(invalid="ignore")

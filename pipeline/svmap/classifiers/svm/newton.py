@@ -171,7 +171,7 @@ def _settle(work: WorkingSet, free: FreeSet, size: int) -> None:
 
 @jit
 def _worst_pair(work: WorkingSet, free: FreeSet, size: int, outside: bool) -> tuple[int, int]:
-    """Who has the highest residual that can rise and the lowest that can fall, or -1.
+    """Find who has the highest residual that can rise and the lowest that can fall, or -1.
 
     With `outside`, F is passed over.
     """

@@ -19,7 +19,7 @@ from svmap.simd import (
     load,
     maximum,
     plus_lane,
-    spread,
+    splat,
     store,
 )
 
@@ -66,13 +66,13 @@ def set_beta(work: WorkingSet, k: int, value: float) -> None:
 
 @jit
 def has_room(work: WorkingSet, size: int) -> bool:
-    """Whether two more rows fit."""
+    """Tell whether two more rows fit."""
     return work.row_start[-1] + 2 * padded(size) <= len(work.rows)
 
 
 @jit
 def row_of(H: np.ndarray, work: WorkingSet, size: int, k: int) -> int:
-    """Where member k's row of H starts in `work.rows`."""
+    """Return where member k's row of H starts in `work.rows`, and gather it if need be."""
     if work.row_start[k] < 0:
         start = work.row_start[k] = work.row_start[-1]
         work.row_start[-1] += padded(size)
@@ -84,7 +84,7 @@ def row_of(H: np.ndarray, work: WorkingSet, size: int, k: int) -> int:
 
 @jit
 def _position(best: Any, starts: Any, value: float) -> int:
-    """The index of `value`, given each lane's best and where in the array it was met."""
+    """Find the index of `value`, given each lane's best and where in the array it was met."""
     return int(largest(if_greater(value, best, -1.0, plus_lane(starts))))
 
 
@@ -93,7 +93,7 @@ def _shift_and_find_top(
     work: WorkingSet, size: int, gaining: int, losing: int, amount: float
 ) -> tuple[int, float]:
     """Update the residuals for a step between two rows, and find the highest that can rise."""
-    best, starts = spread(work.residual, -np.inf), spread(work.residual, 0.0)
+    best, starts = splat(work.residual, -np.inf), splat(work.residual, 0.0)
     for start in range(0, size, SINGLE_LANES):
         change = load(work.rows, gaining + start) - load(work.rows, losing + start)
         residual = fma(change, amount, load(work.residual, start))
@@ -107,8 +107,8 @@ def _shift_and_find_top(
 
 @jit
 def _find_partner(work: WorkingSet, size: int, row: int, top: float) -> tuple[int, float]:
-    """The variable whose fall gains most against the top one's rise, and the optimality gap."""
-    best = starts = gap = spread(work.residual, 0.0)
+    """Find the variable whose fall gains most against the top one's rise, and the gap."""
+    best = starts = gap = splat(work.residual, 0.0)
     for start in range(0, size, SINGLE_LANES):
         slope = maximum(top - load(work.residual, start) - load(work.fall, start), 0.0)
         gain = slope * slope / maximum(load(work.rows, row + start), FLAT)

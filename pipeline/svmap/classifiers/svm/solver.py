@@ -70,8 +70,8 @@ def solve(
         _gather(problem, work, size, beta, residual, offset)
 
         smo_cost, newton_cost = 0.7 * size + 200, (n_free + 20.0) * (n_free + size)
-        lead = n_free**3 / 8 + 20 * newton_cost - smo_effort - head_start
-        if lead <= 0 and n_free < MAX_FREE and (n_free + 64) * padded(size) < len(work.rows):
+        saving = n_free**3 / 8 + 20 * newton_cost - smo_effort - head_start
+        if saving <= 0 and n_free < MAX_FREE and (n_free + 64) * padded(size) < len(work.rows):
             for k in range(size):
                 free.residual[k] = residual[work.members[k]] - offset
             steps = newton_steps(problem.H, work, free, size, _INNER_TOLERANCE, 10 * size)
@@ -80,7 +80,7 @@ def solve(
                 work.residual[k] = free.residual[k]
                 set_beta(work, k, work.beta[k])
         target = max(_INNER_TOLERANCE, _SHRINK * gap)
-        steps = smo_steps(problem.H, work, size, target, int(max(size, lead / smo_cost + 1)))
+        steps = smo_steps(problem.H, work, size, target, int(max(size, saving / smo_cost + 1)))
         smo_effort += steps * smo_cost
 
         count = intp(0)
@@ -122,7 +122,7 @@ def make_feasible(problem: Problem, beta: np.ndarray, residual: np.ndarray) -> N
 def _margin(
     problem: Problem, beta: np.ndarray, residual: np.ndarray
 ) -> tuple[float, float, float, int]:
-    """The highest residual that can rise, the lowest that can fall, LIBSVM's b, the free count."""
+    """Return the top residual that can rise, the lowest that can fall, b, and the free count."""
     top, bottom, total, free = -np.inf, np.inf, 0.0, 0
     for k in range(len(beta)):
         rises, falls = beta[k] < problem.upper[k], beta[k] > problem.lower[k]
