@@ -11,7 +11,7 @@ import rasters
 from harness import SVMAP, WORK, Table, measure, timed
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
-from svmap.features.compute import compute
+from svmap.features.feature_set import compute
 from svmap.model.file import load_model
 
 SIDE = 10_980

@@ -25,7 +25,7 @@ ENTRIES = {
         "CLASSIFIERS",
         '"ridge": ClassifierInfo("Ridge", set(), "sklearn.linear_model.RidgeClassifier")',
     ),
-    "features/texture.py": (
+    "features/settings.py": (
         "STATISTICS",
         '"max": lambda w: __import__("numpy").lib.stride_tricks.sliding_window_view('
         "w.values * w.valid, (w.side, w.side)).max(axis=(2, 3))",

@@ -11,8 +11,7 @@ from basecase import BANDS, TRANSFORM, TRUTH, image, mask
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.features import expressions
-from svmap.features.compute import compute
-from svmap.features.feature_set import FeatureSet
+from svmap.features.feature_set import FeatureSet, compute
 from svmap.features.settings import FeatureSettings
 from svmap.model.file import load_model
 

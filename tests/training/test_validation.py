@@ -11,9 +11,9 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from basecase import TRANSFORM, box, image, squares, training_set
-from svmap.labels.patches import PATCH_SIDE
+from svmap.labels.extractor import open_labels
+from svmap.labels.mask import PATCH_SIDE
 from svmap.labels.sampling import LabelledPixels, Reservoir, quotas
-from svmap.labels.sources import open_labels
 from svmap.labels.spec import LabelSpec
 from svmap.progress import no_progress
 from svmap.project.steps import Steps
@@ -163,10 +163,10 @@ def test_a_masks_regions_are_its_patches_in_any_window(project):
     spec = LabelSpec(scene="a", labels=str(project.raster("m.tif", labels)))
     source = open_labels(spec, Grid(300, 400, TRANSFORM, None), False)
     whole, positions = Window(0, 0, 400, 300), {1: 0, 2: 1, 3: 2}
-    regions = source.paint(whole, positions).regions
+    regions = source.rasterize(whole, positions).regions
     for window in tiles(whole, 70, 110):
         np.testing.assert_array_equal(
-            source.paint(window, positions).regions, regions[slices(window, whole)]
+            source.rasterize(window, positions).regions, regions[slices(window, whole)]
         )
 
     small = large = 0

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.raster.area import pixel_hectares
-from svmap.raster.grid import Grid
+from svmap.raster.grid import Grid, pixel_hectares
 
 STORED_VALUES = 1 << 16
 

@@ -12,8 +12,7 @@ from svmap.analysis.estimates import Areas
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, counted
-from svmap.labels.keys import tidy
-from svmap.labels.legend import Class, Legend
+from svmap.labels.legend import Class, Legend, tidy
 from svmap.labels.table import is_table
 from svmap.raster.gdal import category_names, dataset_at, opened
 from svmap.raster.source import Patch, SceneReader

@@ -12,18 +12,16 @@ from svmap.analysis.areas import STORED_VALUES
 from svmap.analysis.classmap import ClassMap
 from svmap.analysis.estimates import Z
 from svmap.errors import InputError, listing
-from svmap.labels.extractor import LabelExtractor, Piece
-from svmap.labels.keys import Key, key_of
+from svmap.labels.extractor import LabelExtractor, Piece, open_labels
+from svmap.labels.legend import Key, key_of
 from svmap.labels.raster import LabelSource
 from svmap.labels.sampling import lowest
-from svmap.labels.sources import open_labels
 from svmap.labels.spec import LabelSpec, Spec, TestSpec
 from svmap.labels.table import fields_of, has_features, read_table
 from svmap.labels.vector import VectorLabels
 from svmap.output.geopackage import points_geopackage
 from svmap.output.ownership import Owner, write_results
-from svmap.raster.area import pixel_hectares
-from svmap.raster.grid import Grid
+from svmap.raster.grid import Grid, pixel_hectares
 from svmap.raster.source import SceneReader, View
 
 # At most ten letters each, so that they survive a shapefile.
@@ -120,7 +118,7 @@ class DrawnStrata:
 
     def under(self, piece: Piece) -> np.ndarray:
         """Return each point's stratum, which is negative where two strata share a pixel."""
-        paint = self.source.paint(piece.window, self.positions)
+        paint = self.source.rasterize(piece.window, self.positions)
         assert paint is not None
         return paint.classes.ravel()[piece.at]
 

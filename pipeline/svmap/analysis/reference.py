@@ -14,9 +14,8 @@ from svmap.analysis.design import ReferenceSample
 from svmap.analysis.estimates import AccuracyMetrics, Areas, Assessment
 from svmap.analysis.probability import NoEstimate, SamplePoints, estimate
 from svmap.errors import InputError, listing, suggestion
-from svmap.features.compute import band_values
-from svmap.labels.keys import Key
-from svmap.labels.legend import Legend
+from svmap.features.feature_set import band_values
+from svmap.labels.legend import Key, Legend
 from svmap.labels.mask import MaskLabels
 from svmap.labels.spec import ClassSpec, TestSpec
 from svmap.progress import ProgressFactory

@@ -13,11 +13,10 @@ from svmap.catalog.globs import Globs, scene_name
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError
-from svmap.raster.arrays import UNNAMED, ArrayScene, georeferenced, grid_of, lazy
-from svmap.raster.gaps import read_with_nan
+from svmap.notes import as_keywords, mistakes_spelt
+from svmap.raster.arrays import UNNAMED, ArrayScene, georeferenced, grid_of, lazy, read_with_nan
 from svmap.raster.source import SceneReader
 from svmap.settings import file_behind, parse_settings
-from svmap.spelling import as_keywords, mistakes_spelt
 
 _ORIGIN = "svmap_origin"
 

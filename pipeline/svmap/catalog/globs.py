@@ -41,7 +41,7 @@ def check_names(scenes: list[tuple[str, SceneSpec]]) -> None:
 class Globs:
     folder: Path  # of the config, resolved
     is_result: Callable[[Path], bool] = lambda path: False  # svmap's own files match nothing
-    _found: dict[str, list[Path]] = field(default_factory=dict)
+    _cache: dict[str, list[Path]] = field(default_factory=dict)
 
     def expand(self, entries: Mapping[str, SceneSpec]) -> dict[str, dict[str, SceneSpec]]:
         """Each entry's scenes by name, with no glob left in them."""
@@ -54,12 +54,12 @@ class Globs:
     ) -> list[tuple[str, SceneSpec]]:
         """`within` holds the folders that an enclosing glob has matched, this scene's first."""
         if spec.glob is None:
-            return [(key, self._filled(key, spec, within))]
+            return [(key, self._resolved(key, spec, within))]
         pattern = spec.glob
         if within:
             pattern = pattern.replace(glob.escape(str(self.folder)), glob.escape(str(within[0])), 1)
-        found = [path for path in self._matches(pattern) if path.is_dir() or not spec.entries]
-        if not found:
+        paths = [path for path in self._matches(pattern) if path.is_dir() or not spec.entries]
+        if not paths:
             raise InputError(
                 f"scenes.{key}.glob: {'no folder' if spec.entries else 'nothing'} matches "
                 f"{pattern}. Patterns are relative to the config file, and letter case counts."
@@ -69,49 +69,41 @@ class Globs:
         wild = [glob.has_magic(re.sub(r"\[[*?[]\]", "", part)) for part in parts]
         fixed = wild.index(True) if any(wild) else len(parts) - 1
         single = spec.model_copy(update={"glob": None})
-        return [
-            (
-                "_".join([*path.parts[fixed:-1], scene_name(path)]),
-                self._filled(key, single, [path, *found])
-                if spec.entries
-                else single.model_copy(update={"path": str(path)}),
-            )
-            for path in found
-        ]
+        scenes = []
+        for path in paths:
+            name = "_".join([*path.parts[fixed:-1], scene_name(path)])
+            if spec.entries:
+                scenes.append((name, self._resolved(key, single, [path, *paths])))
+            else:
+                scenes.append((name, single.model_copy(update={"path": str(path)})))
+        return scenes
 
     def _matches(self, pattern: str) -> list[Path]:
-        if pattern not in self._found:
-            found = [Path(match) for match in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
-            found = [p for p in found if not p.name.lower().endswith(_SIDECARS)]
+        if pattern not in self._cache:
+            paths = [Path(match) for match in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
+            paths = [p for p in paths if not p.name.lower().endswith(_SIDECARS)]
             # A header or an XML file stands for an image only if that was not matched as well.
-            beside = {path for path in found if path.suffix.lower() in (".hdr", ".xml")}
-            images = {name for p in found if p not in beside for name in (p, p.with_suffix(""))}
-            found = [p for p in found if p not in beside or p.with_suffix("") not in images]
-            self._found[pattern] = [path for path in found if not self.is_result(path)]
-        return self._found[pattern]
+            beside = {path for path in paths if path.suffix.lower() in (".hdr", ".xml")}
+            images = {name for p in paths if p not in beside for name in (p, p.with_suffix(""))}
+            paths = [p for p in paths if p not in beside or p.with_suffix("") not in images]
+            self._cache[pattern] = [path for path in paths if not self.is_result(path)]
+        return self._cache[pattern]
 
-    def _filled(self, key: str, spec: SceneSpec, within: Sequence[Path]) -> SceneSpec:
+    def _resolved(self, key: str, spec: SceneSpec, within: Sequence[Path]) -> SceneSpec:
         changes: dict[str, Any] = {}
         if spec.path and within:
             changes["path"] = self._find(key, spec.path, within)
         if isinstance(spec.mask, MaskSpec) and spec.mask.path and within:
-            changes["mask"] = spec.mask.model_copy(
-                update={"path": self._find(key, spec.mask.path, within)}
-            )
+            path = self._find(key, spec.mask.path, within)
+            changes["mask"] = spec.mask.model_copy(update={"path": path})
+        # The matches of a glob are entries of their own, such as one for each date.
+        entries = spec.stack.items() if spec.stack else [(key, entry) for entry in spec.entries]
+        named = [pair for name, entry in entries for pair in self.scenes(name, entry, within)]
         if spec.stack:
-            # The matches of a glob are entries of their own, such as one for each date.
-            named = [
-                pair
-                for name, entry in spec.stack.items()
-                for pair in self.scenes(name, entry, within)
-            ]
             check_names(named)
             changes["stack"] = dict(named)
-        elif spec.entries:
-            found = (
-                scene for entry in spec.entries for _, scene in self.scenes(key, entry, within)
-            )
-            changes["mosaic" if spec.mosaic else "composite"] = tuple(found)
+        elif named:
+            changes["mosaic" if spec.mosaic else "composite"] = tuple(scene for _, scene in named)
         return spec.model_copy(update=changes)
 
     def _find(self, key: str, path: str, within: Sequence[Path]) -> str:
@@ -120,11 +112,11 @@ class Globs:
             return path
         pattern = Path(path).relative_to(self.folder)
         in_each = (self._matches(f"{glob.escape(str(folder))}/{pattern}") for folder in within)
-        if len(found := next(in_each)) > 1:
+        if len(paths := next(in_each)) > 1:
             raise InputError(
-                f"scenes: `{key}: {pattern}` matches {listing(p.name for p in found)} in "
+                f"scenes: `{key}: {pattern}` matches {listing(p.name for p in paths)} in "
                 f"{within[0]}. Narrow the pattern to one file."
             )
-        if found:
-            return str(found[0])
+        if paths:
+            return str(paths[0])
         return path if Path(path).exists() and not any(in_each) else str(within[0] / pattern)

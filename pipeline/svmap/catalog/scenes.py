@@ -15,7 +15,7 @@ from svmap.files import stamp
 from svmap.raster import gdal
 from svmap.raster.adjust import Adjusted, Flags
 from svmap.raster.bands import Bands
-from svmap.raster.file import Raster, StoredValues
+from svmap.raster.file import Raster
 from svmap.raster.fingerprint import fingerprint
 from svmap.raster.mosaic import Mosaic
 from svmap.raster.source import Scene, View
@@ -25,26 +25,24 @@ from svmap.settings import file_behind
 if TYPE_CHECKING:
     from svmap.raster.arrays import ArrayScene
 
-_AS_STORED = {"nodata": "none", "valid_range": None, "scale": 1, "offset": 0}
-
 
 def open_spec(spec: "SceneSpec | ArrayScene") -> Scene:
     """Open a scene, reading only headers and metadata. An array is open already."""
     if not isinstance(spec, SceneSpec):
         return spec
     product = find_product(spec.path) if spec.path else None
-    scene = _product(spec, product) if product else _form(spec)
+    scene = _open_product(spec, product) if product else _open_files(spec)
     bands, notes = _renamed(spec, scene.bands), list(scene.notes)
     rule = spec.mask if isinstance(spec.mask, MaskSpec) and not _masks_entries(spec) else None
     if product:
         title = Path(str(spec.path)).name
         rule = _product_mask(spec, product, rule)
-        cloudy = ["has no cloud mask, so its clouds are mapped too"] * (not rule and not spec.mask)
-        notes += [f"{title} {note}." for note in (*product.notes, *cloudy)]
+        notes += [f"{title} {note}." for note in product.notes]
+        if not rule and not spec.mask:
+            notes.append(f"{title} has no cloud mask, so its clouds are mapped too.")
     if rule and rule.band and not rule.path:
-        bands = replace(
-            bands, optional=(*bands.optional, bands.names[bands.one("mask.band", rule.band)])
-        )
+        quality = bands.names[bands.one("mask.band", rule.band)]
+        bands = replace(bands, optional=(*bands.optional, quality))
     mask = _mask(spec, rule) if rule else None
     resolution = spec.resolution if isinstance(scene, Raster) else None  # The others resample.
     if not (mask or resolution or spec.clip or product) and bands == scene.bands:
@@ -52,28 +50,21 @@ def open_spec(spec: "SceneSpec | ArrayScene") -> Scene:
     return Adjusted(scene, bands, notes, mask, resolution, spec.clip)
 
 
-def _form(spec: SceneSpec) -> Scene:
+def _open_files(spec: SceneSpec) -> Scene:
+    entries = [_handed_down(spec, entry) for entry in spec.entries]
     if spec.stack:
-        entries = {key: _handed_down(spec, entry) for key, entry in spec.stack.items()}
-        return Stack(
-            {key: _or_unreadable(entry) for key, entry in entries.items()}, spec.resolution
-        )
-    if spec.entries:
-        scenes = [
-            (
-                Path(entry.path).name if entry.path else f"entry {number}",
-                open_spec(_handed_down(spec, entry)),
-            )
-            for number, entry in enumerate(spec.entries, 1)
-        ]
+        by_name = dict(zip(spec.stack, map(_or_unreadable, entries), strict=True))
+        return Stack(by_name, spec.resolution)
+    if entries:
+        titles = (Path(e.path).name if e.path else f"entry {k}" for k, e in enumerate(entries, 1))
+        scenes = list(zip(titles, map(open_spec, entries), strict=True))
         return Mosaic(scenes, median=bool(spec.composite), resolution=spec.resolution)
     path = gdal.dataset_at(str(spec.path))
     with gdal.opened(path) as dataset:
         if dataset.count or not (variables := gdal.variables(dataset)):
-            stored = StoredValues(*(getattr(spec, key) for key in StoredValues._fields))
-            return Raster.of(dataset, path, stored)
+            return Raster.of(dataset, path, spec.overrides)
     stack = {name: SceneSpec(path=part) for name, part in variables.items()}
-    return _form(spec.model_copy(update={"path": None, "mask": None, "stack": stack}))
+    return _open_files(spec.model_copy(update={"path": None, "mask": None, "stack": stack}))
 
 
 def _or_unreadable(spec: SceneSpec) -> Scene:
@@ -92,55 +83,40 @@ def _masks_entries(spec: SceneSpec) -> bool:
 
 def _handed_down(spec: SceneSpec, entry: SceneSpec) -> SceneSpec:
     """An entry with the keys of the scene round it, except where it has its own."""
-    keys = [
-        *StoredValues._fields,
-        *["mask"] * _masks_entries(spec),
-        *["band_names"] * (not spec.stack),
-    ]
-    return entry.model_copy(update={k: getattr(spec, k) for k in keys if getattr(entry, k) is None})
+    shared = spec.overrides
+    if _masks_entries(spec):
+        shared["mask"] = spec.mask
+    if not spec.stack:
+        shared["band_names"] = spec.band_names
+    return entry.model_copy(update={k: v for k, v in shared.items() if getattr(entry, k) is None})
 
 
 def _renamed(spec: SceneSpec, bands: Bands) -> Bands:
     if not spec.band_names:
         return bands
     if len(spec.band_names) != len(bands.names):
-        advice = " For each date's, put `band_names` inside the `stack`." * bool(spec.stack)
+        advice = " For each date's, put `band_names` inside the `stack`." if spec.stack else ""
         raise InputError(
             f"{spec.path or 'The scene'} has {counted(len(bands.names), 'band')}, but `band_names` "
             f"lists {len(spec.band_names)}. Give one name for each band.{advice} "
             f"{bands.trouble}".rstrip()
         )
     new = dict(zip(bands.names, spec.band_names, strict=True))
-    return replace(
-        bands,
-        names=spec.band_names,
-        named=True,
-        optional=tuple(map(new.__getitem__, bands.optional)),
-    )
+    optional = tuple(new[name] for name in bands.optional)
+    return replace(bands, names=spec.band_names, named=True, optional=optional)
 
 
-def _product(spec: SceneSpec, product: Product) -> Scene:
+def _open_product(spec: SceneSpec, product: Product) -> Scene:
     """A stack of band files, with the metadata's units unless the config has others."""
     entries = {}
     for name, band in product.bands.items():
-        own: dict[str, Any] = {
-            "nodata": 0,
-            "valid_range": product.valid_range,
-            "scale": band.scale,
-            "offset": band.offset,
-        }
-        own |= {
-            key: getattr(spec, key)
-            for key in StoredValues._fields
-            if getattr(spec, key) is not None
-        }
+        own: dict[str, Any] = {"scale": band.scale, "offset": band.offset}
+        own |= {"nodata": 0, "valid_range": product.valid_range} | spec.overrides
         if own["scale"] and math.isfinite(own["scale"] + own["offset"]):
             entries[name] = _or_unreadable(SceneSpec(path=band.file(spec.resolution), **own))
         else:  # As for a sensor that was off. That matters only if the band is in use.
-            why = (
-                f"{product.metadata} has no usable scale for the band {name}. Leave that band out."
-            )
-            entries[name] = Unreadable(InputError(why))
+            why = f"{product.metadata} has no usable scale for the band {name}."
+            entries[name] = Unreadable(InputError(f"{why} Leave that band out."))
     stack = Stack(entries, spec.resolution)
     optional = tuple(name for name, band in product.bands.items() if band.optional)
     return Adjusted(stack, replace(stack.bands, optional=optional, trouble=""), ())
@@ -179,9 +155,9 @@ def _mask(spec: SceneSpec, rule: MaskSpec) -> Callable[[], View]:
 
 def _as_stored(spec: SceneSpec) -> SceneSpec:
     stack = spec.stack and {key: _as_stored(entry) for key, entry in spec.stack.items()}
-    return spec.model_copy(
-        update={**_AS_STORED, "mask": "none", "clip": None, "resolution": None, "stack": stack}
-    )
+    unset = dict.fromkeys(["valid_range", "clip", "resolution"])
+    raw = {"nodata": "none", "scale": 1, "offset": 0, "mask": "none", "stack": stack}
+    return spec.model_copy(update=unset | raw)
 
 
 def scene_paths(spec: SceneSpec) -> Iterator[str]:
@@ -194,17 +170,14 @@ def scene_paths(spec: SceneSpec) -> Iterator[str]:
 
 def fingerprint_scene(spec: SceneSpec) -> tuple[list[Any], int]:
     """A value that changes whenever one of the scene's files does, and their size in bytes."""
-    found: list[Any] = []
+    stamps: list[Any] = []
     for path in scene_paths(spec):
         product = None
         with contextlib.suppress(InputError):  # Its reader will report that.
             product = find_product(path)
         if product:
-            found += [
-                [file, stamp(Path(file))]
-                for file in (path, *product.files())
-                if not Path(file).is_dir()
-            ]
+            files = (file for file in (path, *product.files()) if not Path(file).is_dir())
+            stamps += [[file, stamp(Path(file))] for file in files]
         else:
-            found += fingerprint(path if Path(path).suffix != ".hdr" else gdal.dataset_at(path))
-    return found, sum(state[0] for _, state, *_ in found if state)
+            stamps += fingerprint(path if Path(path).suffix != ".hdr" else gdal.dataset_at(path))
+    return stamps, sum(state[0] for _, state, *_ in stamps if state)

@@ -76,6 +76,12 @@ class SceneSpec(Section):
         return tuple(self.stack.values()) if self.stack else self.mosaic or self.composite or ()
 
     @property
+    def overrides(self) -> dict[str, Any]:
+        """The keys that were given of those that say what a file's stored values mean."""
+        keys = "nodata", "valid_range", "scale", "offset"
+        return {key: value for key in keys if (value := getattr(self, key)) is not None}
+
+    @property
     def allows_drift(self) -> bool:
         return self.allow_drift or any(entry.allows_drift for entry in self.entries)
 

@@ -73,9 +73,9 @@ def _convert(node: ast.expr, depth: int = 0) -> Tree:
             operation, operands = _OPERATORS[type(operator)], [left, right]
         case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
             operation, operands = _OPERATORS[type(sign)], [operand]
-        case ast.Call(func=ast.Name(id=name), args=operands, keywords=[]) if _FUNCTIONS.get(
-            name.lower()
-        ) == len(operands):
+        case ast.Call(func=ast.Name(id=name), args=operands, keywords=[]):
+            if _FUNCTIONS.get(name.lower()) != len(operands):
+                raise ValueError
             operation = _NUMPY_NAMES.get(name.lower(), name.lower())
         case _:
             raise ValueError

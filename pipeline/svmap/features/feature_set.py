@@ -1,16 +1,21 @@
-"""Which features a classifier sees: bands, indices and neighbourhood statistics."""
+"""Define, compute and scale the features of a pixel, by one route for training and mapping."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from svmap.errors import InputError, listing
-from svmap.features import expressions
-from svmap.features.settings import FeatureSettings
-from svmap.features.texture import STATISTICS
+from svmap.features.expressions import Tree, names_in, parse
+from svmap.features.settings import STATISTICS, FeatureSettings
 from svmap.raster.bands import Bands
-from svmap.raster.source import Scene, SceneReader
+from svmap.raster.source import Patch, Scene, SceneReader
 from svmap.settings import MAX_FEATURES, MAX_WINDOW
+
+if TYPE_CHECKING:
+    from svmap.features.texture import Neighbourhoods
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Feature:
     def is_sound(self) -> bool:
         """For one that was read from a file."""
         if self.kind == "index":
-            names = expressions.names_in(expressions.parse(self.expression or ""))
+            names = names_in(parse(self.expression or ""))
             return len(names) == len(self.bands) and self.window == 1
         windows = [1] if self.kind == "band" else range(3, MAX_WINDOW + 1, 2)
         known = self.kind == "band" or self.kind in STATISTICS
@@ -78,19 +83,92 @@ class FeatureSet:
 
     def bind(self, name: str, scene: Scene) -> SceneReader:
         """The scene's bands that this recipe reads, in its order."""
-        return SceneReader(
-            name, scene.view(self.source.match(self.bands, scene.bands, name)), self.halo
-        )
+        view = scene.view(self.source.match(self.bands, scene.bands, name))
+        return SceneReader(name, view, self.halo)
 
 
 def _indices(name: str, expression: str, source: Bands) -> Iterator[Feature]:
     """One for the scene, or one for each entry of a stack that has the bands."""
-    needed = expressions.names_in(expressions.parse(expression))
-    if not (found := source.find_sets(needed)):
+    needed = names_in(parse(expression))
+    if not (sets := source.find_sets(needed)):
         raise InputError(
             f"`features.indices`: {name} needs the bands {listing(needed)}, and the scene has "
             f"{listing(source.names)}. Name them with `band_names`. {source.trouble}".strip()
         )
-    for prefix, positions in found.items():
+    for prefix, positions in sets.items():
         bands = tuple(source.names[at] for at in positions)
         yield Feature(prefix + name, "index", bands, expression=expression)
+
+
+def band_values(patch: Patch, at: np.ndarray) -> np.ndarray:
+    """(bands, n) at flat positions of the window."""
+    return patch.values[:, *np.divmod(at, patch.valid.shape[1])]
+
+
+def compute(feature_set: FeatureSet, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray]:
+    """Each feature in turn, unscaled and unrounded, at flat positions of valid pixels."""
+    width, halo = patch.valid.shape[1], patch.halo
+    top, bottom = (at.min() // width, at.max() // width + 1) if len(at) else (0, 0)
+    at = at - top * width
+    unbroken = len(at) and at[-1] - at[0] == len(at) - 1 and (np.diff(at) == 1).all()
+    where = slice(at[0], at[-1] + 1) if unbroken else at
+    rows = dict(zip(feature_set.bands, patch.values[:, top:bottom], strict=True))
+    padded = dict(zip(rows, patch.padded.values, strict=True))
+
+    @lru_cache(maxsize=1)  # A band's statistics follow each other, and share their work.
+    def neighbours(band: str, side: int) -> "Neighbourhoods":
+        from svmap.features.texture import Neighbourhoods  # Only this needs numba.
+
+        skip = halo - side // 2
+        around = np.s_[top + skip : bottom + 2 * halo - skip, skip : width + 2 * halo - skip]
+        return Neighbourhoods(padded[band][around], patch.padded.valid[around], side)
+
+    for feature in feature_set.features:
+        if feature.kind == "band":
+            yield rows[feature.bands[0]].ravel()[where]
+        elif feature.kind == "index":
+            tree = parse(str(feature.expression))
+            inputs = (rows[band].ravel()[where].astype(np.float64) for band in feature.bands)
+            values = index_values(tree, dict(zip(names_in(tree), inputs, strict=True)))
+            yield values.clip(*feature.limits) if feature.limits else values
+        else:
+            values = STATISTICS[feature.kind](neighbours(feature.bands[0], feature.window))
+            yield values.ravel()[where]
+
+
+@np.errstate(all="ignore")
+def index_values(tree: Tree, bands: Mapping[str, np.ndarray]) -> np.ndarray:
+    """0 where the result is undefined, as for 0/0."""
+    values = _value(tree, bands)
+    return np.where(np.isfinite(values), values, 0.0)
+
+
+def _value(node: Tree, bands: Mapping[str, np.ndarray]) -> Any:
+    if isinstance(node, tuple):
+        return getattr(np, node[0])(*(_value(child, bands) for child in node[1:]))
+    return bands[node] if isinstance(node, str) else node
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """scaled = (feature - centre) / spread, in float64, then rounded once to float32."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def fit(cls, features: np.ndarray, method: str) -> Self:
+        """From (features, n) training values, none of them constant."""
+        if method == "standard":
+            return cls(features.mean(axis=1), features.std(axis=1))
+        low, high = features.min(axis=1) / 2, features.max(axis=1) / 2
+        return cls(high + low, high - low)
+
+    @np.errstate(over="ignore")
+    def __call__(self, features: Iterator[np.ndarray] | np.ndarray, count: int) -> np.ndarray:
+        """(count, features) float32, laid out feature by feature. What overflows is infinite."""
+        scaled = np.empty((len(self.centre), count), np.float32)
+        for k, values in zip(range(len(scaled)), features, strict=True):
+            centred = np.subtract(values, self.centre[k], dtype=np.float64)
+            np.divide(centred, self.spread[k], out=scaled[k], casting="same_kind")
+        return scaled.T

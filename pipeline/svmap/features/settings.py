@@ -1,15 +1,25 @@
 """The settings that choose a model's features."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from svmap.errors import suggestion
 from svmap.features import expressions
-from svmap.features.texture import STATISTICS
 from svmap.settings import Listed, Lowercase, Section, Text, Texts, WindowSide
 
+# An entry is all that a texture statistic needs: the config, the features' names, the tiles' halos
+# and the model file follow from it. Its value at a pixel must come from that pixel's window alone,
+# rounding included, so that tiles change no label.
+STATISTICS: dict[str, Callable[["Neighbourhoods"], Any]] = {
+    "mean": lambda neighbourhoods: neighbourhoods.moments[0],
+    "std": lambda neighbourhoods: neighbourhoods.moments[1],
+}
+
 if TYPE_CHECKING:
+    from svmap.features.texture import Neighbourhoods
+
     Statistic = str
 else:
     Statistic = Annotated[Literal[*STATISTICS], Lowercase]
@@ -53,9 +63,7 @@ class FeatureSettings(Section):
                         f"there is no index '{item}'. {advice} Or write {{name: arithmetic}}"
                     )
                 item = {name: expressions.NAMED[name]}
-            if not isinstance(item, dict) or not all(
-                isinstance(text, str) for text in item.values()
-            ):
+            if not isinstance(item, dict) or not all(isinstance(v, str) for v in item.values()):
                 raise ValueError("each index is a name such as ndvi, or {name: arithmetic}")
             for name, text in item.items():
                 expressions.parse(text)

@@ -31,7 +31,7 @@ def as_labels(name: str, given: Any, scene: str, keys: Mapping[str, Any], kind: 
 
 
 def as_raster(name: str, given: Any) -> MemoryFile:
-    """Write an array of class codes as a GeoTIFF in memory, with any place and names that it has."""
+    """Write an array of class codes as a GeoTIFF in memory, with its CRS and class names."""
     if isinstance(given, np.ndarray) and given.ndim == 2:
         masked = np.ma.is_masked(given)
         given = xarray.DataArray(given.astype(float) if masked else given, dims=("y", "x"))

@@ -1,24 +1,45 @@
-"""Walking over the labels of one scene, and reading only the pixels under them."""
+"""Open the labels of a scene, and read only the pixels that lie under them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pyproj
 from rasterio.windows import Window
 
 from svmap.errors import InputError, counted
-from svmap.labels.keys import Key
+from svmap.labels.legend import Key
+from svmap.labels.mask import MaskLabels
 from svmap.labels.raster import CONTESTED, UNLABELLED, LabelRaster, LabelSource, overlay
+from svmap.labels.spec import LabelSpec
+from svmap.labels.table import has_features, read_table
+from svmap.labels.vector import VectorLabels
 from svmap.notes import Note
 from svmap.parallel import prefetch_map
 from svmap.progress import Progress
-from svmap.raster.grid import around, slices, tiles
+from svmap.raster.grid import Grid, around, slices, tiles
 from svmap.raster.source import FILL_NOTE, Patch, Pixels, SceneReader, View
 
-# Labels are painted in windows that follow from the grid alone, so no setting moves a label.
+# Labels are read in windows that follow from the grid alone, so no setting moves a label.
 _SIDE = 1024
 _NO_DATA = "where the scene has no data"
+
+
+def open_labels(
+    spec: LabelSpec, grid: Grid, zero_is_class: bool, *, regions: bool = True
+) -> LabelSource:
+    """Without `regions`, a mask does not spend time on finding its patches."""
+    try:
+        crs = spec.crs and pyproj.CRS(spec.crs).to_wkt()
+    except pyproj.exceptions.CRSError:
+        raise InputError(
+            f"`crs: {spec.crs}` for {spec.labels} is not a coordinate system. "
+            "Write it like EPSG:4326."
+        ) from None
+    if has_features(spec):
+        return VectorLabels(spec, read_table(spec, crs), grid)
+    return MaskLabels(spec, crs, grid, zero_is_class, regions)
 
 
 class Piece(NamedTuple):
@@ -35,13 +56,6 @@ class Piece(NamedTuple):
         """The (n, 2) rows and columns in the scene."""
         rows, columns = np.divmod(self.at, self.window.width)
         return np.column_stack([rows + self.window.row_off, columns + self.window.col_off])
-
-
-class _Part(NamedTuple):
-    window: Window
-    wanted: np.ndarray
-    classes: np.ndarray
-    regions: np.ndarray
 
 
 @dataclass
@@ -62,43 +76,40 @@ class LabelExtractor:
         windows = list(tiles(self.scene.grid.window, _SIDE, _SIDE))
         landed = [False] * len(self.sources)
 
-        def painted(window: Window) -> tuple[list[LabelRaster | None], list[Pixels]]:
-            paints = [source.paint(window, positions) for source in self.sources]
-            avoided = self.avoided if any(paints) else ()
-            return paints, [view.read(window) for view in avoided]
+        def rasterize(window: Window) -> tuple[list[LabelRaster | None], list[Pixels]]:
+            rasters = [source.rasterize(window, positions) for source in self.sources]
+            return rasters, [view.read(window) for view in self.avoided if any(rasters)]
 
-        def parts() -> Iterator[_Part]:
-            for done, (paints, others) in enumerate(prefetch_map(painted, windows, threads)):
+        def parts() -> Iterator[tuple[Window, LabelRaster]]:
+            for done, (rasters, avoided) in enumerate(prefetch_map(rasterize, windows, threads)):
                 report(done, len(windows))
-                for k, own in enumerate(paints):
+                for k, own in enumerate(rasters):
                     landed[k] = landed[k] or bool(own and (own.classes != UNLABELLED).any())
-                if paint := overlay(paints):
-                    yield from self._parts(windows[done], paint, self._wanted(paint, others))
+                if labels := overlay(rasters):
+                    yield from self._usable_parts(windows[done], labels, avoided)
 
-        for part, patch in prefetch_map(
-            lambda part: (part, self.scene.read(part.window)), parts(), threads
-        ):
-            if len((piece := self._piece(part, patch)).at):
+        read = prefetch_map(lambda part: (*part, self.scene.read(part[0])), parts(), threads)
+        for window, labels, patch in read:
+            if len((piece := self._piece(window, labels, patch)).at):
                 yield piece
         report(len(windows), len(windows))
         if not all(landed):
             stray = self.sources[landed.index(False)]
             raise InputError(
-                f"No label in {stray.inventory.path} falls on scene '{self.scene.name}'. The labels "
-                f"cover {stray.extent()}, and the scene {self.scene.grid.extent()}. Check the "
-                "scene's name and the labels' `crs`, `where` and `ignore`."
+                f"No label in {stray.inventory.path} falls on scene '{self.scene.name}'. The "
+                f"labels cover {stray.extent()}, and the scene {self.scene.grid.extent()}. Check "
+                "the scene's name and the labels' `crs`, `where` and `ignore`."
             )
 
     def notes(self, purpose: str) -> list[str]:
-        return [
-            *(note for source in self.sources for note in source.notes),
-            *([str(Note(FILL_NOTE, self.scene.name))] if self._filled else []),
-            *(
-                f"Left out {counted(count, f'{purpose} pixel')} of scene '{self.scene.name}' {why}."
-                for why, count in self._dropped.items()
-                if count
-            ),
-        ]
+        notes, name = [note for source in self.sources for note in source.notes], self.scene.name
+        if self._filled:
+            notes.append(str(Note(FILL_NOTE, name)))
+        for why, count in self._dropped.items():
+            if count:
+                pixels = counted(count, f"{purpose} pixel")
+                notes.append(f"Left out {pixels} of scene '{name}' {why}.")
+        return notes
 
     @property
     def disputed(self) -> int:
@@ -108,32 +119,30 @@ class LabelExtractor:
     def _drop(self, why: str, where: np.ndarray) -> None:
         self._dropped[why] = self._dropped.get(why, 0) + int(np.count_nonzero(where))
 
-    def _wanted(self, paint: LabelRaster, avoided: Iterable[Pixels]) -> np.ndarray:
-        self._drop("that labels of different classes claim", paint.classes == CONTESTED)
-        wanted = paint.classes >= 0
+    def _usable_parts(
+        self, window: Window, labels: LabelRaster, avoided: Iterable[Pixels]
+    ) -> Iterator[tuple[Window, LabelRaster]]:
+        """Yield windows round the usable labels, small enough to read with all their bands."""
+        classes, regions = labels
+        self._drop("that labels of different classes claim", classes == CONTESTED)
         for other in avoided:
-            shared = wanted & other.valid & (other.values[0] > 0)
+            shared = (classes >= 0) & other.valid & (other.values[0] > 0)
             self._drop("that are training pixels too", shared)
-            wanted &= ~shared
-        return wanted
-
-    def _parts(self, window: Window, paint: LabelRaster, wanted: np.ndarray) -> Iterator[_Part]:
-        """Windows round the wanted pixels, small enough to read with all their bands."""
+            classes[shared] = UNLABELLED
         side = _SIDE if self.scene.view.count <= 16 else _SIDE // 4
         for tile in tiles(window, side, side):
-            if (inside := wanted[slices(tile, window)]).any():
-                inner = slices(part := around(inside, tile), window)
-                yield _Part(part, wanted[inner], paint.classes[inner], paint.regions[inner])
+            if (usable := classes[slices(tile, window)] >= 0).any():
+                inner = slices(part := around(usable, tile), window)
+                yield part, LabelRaster(classes[inner], regions[inner])
 
-    def _piece(self, part: _Part, patch: Patch) -> Piece:
-        window, wanted, classes, regions = part
+    def _piece(self, window: Window, labels: LabelRaster, patch: Patch) -> Piece:
+        (classes, regions), wanted = labels, labels.classes >= 0
         self._filled |= patch.padded.filled
         lost, kept = wanted & ~patch.valid, wanted & patch.valid
         self._drop(_NO_DATA, lost)
         for position in np.unique(classes[lost]):
             if position not in self.on_nodata:
                 row, column = np.argwhere(lost & (classes == position))[0].tolist()
-                self.on_nodata[position] = Window(
-                    window.col_off + column, window.row_off + row, 1, 1
-                )
+                row, column = window.row_off + row, window.col_off + column
+                self.on_nodata[position] = Window(column, row, 1, 1)
         return Piece(window, patch, np.flatnonzero(kept), classes[kept], regions[kept])

@@ -9,10 +9,9 @@ from rasterio.windows import Window
 
 from svmap.labels.raster import UNLABELLED, LabelSource, Lattice, hash64
 from svmap.labels.sampling import LabelledPixels
-from svmap.raster.align import Alignment
-from svmap.raster.area import pixel_metres
-from svmap.raster.grid import Grid, grown, reproject
+from svmap.raster.grid import Grid, grown, pixel_metres, reproject
 from svmap.raster.source import Pixels, View, walk
+from svmap.raster.warp import Alignment
 
 
 class Ground(NamedTuple):
@@ -28,9 +27,8 @@ class Ground(NamedTuple):
             return cls(view.grid, 0)
         centre = Window(file.grid.width // 2, file.grid.height // 2, 1, 1)
         values, valid, _ = file.read(grown(centre, 128, file.grid))
-        return cls(
-            view.grid, hash64(np.r_[file.grid.shape, values[0][valid]].astype(float).tobytes())
-        )
+        content = np.r_[file.grid.shape, values[0][valid]].astype(float)
+        return cls(view.grid, hash64(content.tobytes()))
 
     def overlaps(self, other: "Ground") -> bool:
         return self.frame == other.frame and bool(Alignment(other.grid, self.grid).footprint)
@@ -48,8 +46,9 @@ class LabelledArea:
 
     def read(self, window: Window) -> Pixels:
         values = np.zeros((1, window.height, window.width), np.uint8)
-        if found := self.source.paint(window, dict.fromkeys(self.source.inventory.spellings, 0)):
-            values[0] = found.classes != UNLABELLED
+        one_class = dict.fromkeys(self.source.inventory.spellings, 0)
+        if labels := self.source.rasterize(window, one_class):
+            values[0] = labels.classes != UNLABELLED
         return Pixels(values, np.ones(values.shape[1:], np.bool_))
 
 

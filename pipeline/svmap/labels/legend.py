@@ -1,14 +1,44 @@
-"""The classes of a project, and the labels that mean each."""
+"""Build one set of classes and codes from whatever the config and the label files call them."""
 
+import itertools
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from svmap.errors import InputError, listing
 from svmap.labels.colors import with_default_colors
-from svmap.labels.keys import Key, key_of
 from svmap.labels.spec import ClassSpec
+from svmap.settings import MAX_CLASSES, MAX_CODE
+
+# A label as the legend knows it: a whole number, or text without case and stray spaces.
+Key = int | str
+
+
+def tidy(text: str) -> str:
+    """Without control characters, which XML cannot hold, and without stray spaces."""
+    text = re.sub(r"[\x00-\x1f\x7f\ufeff\ufffe\uffff]", " ", unicodedata.normalize("NFC", text))
+    return " ".join(text.replace("\N{ZERO WIDTH SPACE}", "").split())
+
+
+def key_of(value: Any) -> Key | None:
+    """1, 1.0 and "1" are one label. A fraction is text, and a blank is None."""
+    text = tidy(str(value)) if value is not None and value == value else ""
+    if isinstance(value, str) and not re.fullmatch(r"[-+]?\d{1,18}(\.\d*)?", text):
+        return text.casefold() or None
+    try:
+        number = float(text)
+    except ValueError:
+        return text.casefold() or None
+    return int(number) if number.is_integer() else text
+
+
+def is_fraction(key: Key | None) -> bool:
+    return isinstance(key, str) and bool(
+        re.fullmatch(r"[-+]?(\d+\.\d+(e[-+]?\d+)?|\d+e-\d+|inf)", key)
+    )
 
 
 @dataclass(frozen=True)
@@ -29,6 +59,15 @@ class LabelInventory:
     names: dict[int, str] = field(default_factory=dict)
     colors: dict[int, str] = field(default_factory=dict)
 
+    def add(self, counts: Mapping[Any, int], ignored: set[Any]) -> dict[Any, Key]:
+        """Record how often each value occurs, and return the key of each that is a label."""
+        keys = {}
+        for value, count in counts.items():
+            if (key := key_of(value)) is not None and key not in ignored:
+                keys[value] = key
+                self.spellings.setdefault(key, Counter())[tidy(str(value))] += count
+        return keys
+
 
 class Legend:
     """Classes in order of code. Elsewhere a class is its position in this order."""
@@ -47,25 +86,19 @@ class Legend:
 
     def knowing(self, configured: Mapping[int, ClassSpec]) -> "Legend":
         """With the labels that the config gives to these codes, as for a saved model's test."""
-        claims = claims_of(configured).items()
-        return Legend(
-            replace(
-                c,
-                numbered=False,
-                aliases=(*c.aliases, *(k for k, code in claims if code == c.code)),
-            )
-            if c.code in configured
-            else c
-            for c in self.classes
-        )
+        claims, classes = _claims(configured), []
+        for entry in self.classes:
+            if entry.code in configured:
+                claimed = (key for key, code in claims.items() if code == entry.code)
+                entry = replace(entry, numbered=False, aliases=(*entry.aliases, *claimed))
+            classes.append(entry)
+        return Legend(classes)
 
     def colored(self, chosen: Mapping[int, str | None]) -> "Legend":
         """Give each class the colour `chosen` for its code, else its own, else a default."""
         given = [chosen.get(entry.code) or entry.color for entry in self.classes]
         colors = with_default_colors([entry.name for entry in self.classes], given)
-        return Legend(
-            replace(c, color=color) for c, color in zip(self.classes, colors, strict=True)
-        )
+        return Legend(replace(entry, color=colors[at]) for at, entry in enumerate(self.classes))
 
     def require_agreement(self, file: LabelInventory) -> None:
         """Refuse a mask whose own names show that it uses other codes."""
@@ -83,7 +116,7 @@ class Legend:
         return listing(f"'{self.classes[at].name}'" for at in positions)
 
 
-def claims_of(configured: Mapping[int, ClassSpec]) -> dict[Any, int]:
+def _claims(configured: Mapping[int, ClassSpec]) -> dict[Any, int]:
     """The labels that `classes` gives to a code, by `from` or by a name that is text."""
     claimed: dict[Any, int] = {}
     for code, spec in configured.items():
@@ -94,3 +127,105 @@ def claims_of(configured: Mapping[int, ClassSpec]) -> dict[Any, int]:
                     f"`classes`: '{key}' belongs to both {claimed[key]} and {code}. Keep it in one."
                 )
     return claimed
+
+
+def build_legend(
+    configured: Mapping[int, ClassSpec], files: Sequence[LabelInventory], fewest: int = 2
+) -> tuple[Legend, list[str]]:
+    """The classes that the training labels hold, and notes."""
+    names, claimed = _given_names(configured, files), _claims(configured)
+    codes = _given_codes(files, claimed, names)
+    spellings: dict[Key, Counter[str]] = {}
+    for file in files:
+        for key, seen in file.spellings.items():
+            spellings.setdefault(key, Counter()).update(seen)
+
+    texts = sorted((key for key in spellings if key not in codes), key=_alphabetical)
+    if texts and (unnamed := sorted(set(codes.values()) - set(names))):
+        raise InputError(
+            f"The labels mix numbers ({listing(unnamed)}) and text ({listing(texts)}). "
+            f"Say which is which in `classes`, as in `classes: {{{unnamed[0]}: {texts[0]}}}`."
+        )
+    taken = {*configured, *codes.values()}
+    numbered = dict(zip(texts, (n for n in itertools.count(1) if n not in taken), strict=False))
+    names |= {code: _usual_spelling(spellings[key]) for key, code in numbered.items()}
+    codes |= numbered
+
+    used = sorted(set(codes.values()))
+    if not fewest <= len(used) <= MAX_CLASSES:
+        raise InputError(
+            f"{listing(file.path for file in files)}: the training labels hold {len(used):,} "
+            f"class{'' if len(used) == 1 else 'es'} ({listing(spellings) or 'none'}), and a map "
+            f"needs 2 to {MAX_CLASSES}. Check the file, and its `field`, `where` and `ignore`."
+        )
+    aliases = {**codes, **claimed}
+    legend = Legend(
+        Class(
+            code=code,
+            name=tidy(names.get(code, "")) or f"class {code}",
+            color=next((file.colors[code] for file in files if code in file.colors), None),
+            aliases=tuple(key for key, target in aliases.items() if target == code and key != code),
+            numbered=code in numbered.values(),
+        )
+        for code in used
+    )
+    for file in files:
+        legend.require_agreement(file)
+
+    notes = []
+    if configured and numbered:
+        added = listing(f"'{names[code]}' ({code})" for code in numbered.values())
+        notes.append(f"`classes` does not list these labels, so they got new codes: {added}.")
+    if unused := [names.get(code, code) for code in configured if code not in used]:
+        notes.append(f"No training label has these classes, so no map has them: {listing(unused)}.")
+    return legend, notes
+
+
+def _given_names(
+    configured: Mapping[int, ClassSpec], files: Sequence[LabelInventory]
+) -> dict[int, str]:
+    """By code: the config's, else the masks' own."""
+    names: dict[int, str] = {}
+    for file in files:
+        for code, name in file.names.items():
+            if key_of(names.setdefault(code, name)) != key_of(name) and code not in configured:
+                raise InputError(
+                    f"In {file.path} the code {code} is '{name}', and in another mask "
+                    f"'{names[code]}'. Recode one, or if they are one class, name it in `classes`."
+                )
+    return names | {code: spec.name for code, spec in configured.items() if spec.name}
+
+
+def _given_codes(
+    files: Sequence[LabelInventory], claimed: Mapping[Key, int], names: Mapping[int, str]
+) -> dict[Key, int]:
+    """For the labels that the config claims, that are numbers, or that are some code's name."""
+    by_name, codes = {key_of(name): code for code, name in names.items()}, {}
+    for file in files:
+        for key in file.spellings:
+            code = claimed.get(key, key if isinstance(key, int) else by_name.get(key))
+            if code is not None and not 0 <= code <= MAX_CODE:
+                raise InputError(
+                    f"{file.path} has the class {code}, and codes run from 0 to {MAX_CODE}. If it "
+                    f"means 'not labelled', add `ignore: [{code}]`. Else give it a code with "
+                    "`from` in `classes`."
+                )
+            if code is not None:
+                codes[key] = code
+            elif is_fraction(key):
+                raise InputError(
+                    f"{file.path} has the class {key}, and a code is a whole number. Check that "
+                    "this is the right file and field, and that it was not interpolated. If it "
+                    "is a class, give it a code with `from` in `classes`."
+                )
+    return codes
+
+
+def _alphabetical(key: Key) -> tuple[str, str]:
+    """É sorts with E."""
+    letters = unicodedata.normalize("NFD", str(key))
+    return "".join(c for c in letters if not unicodedata.combining(c)), letters
+
+
+def _usual_spelling(seen: Counter[str]) -> str:
+    return min(seen, key=lambda text: (-seen[text], text.isupper(), text))

@@ -1,4 +1,4 @@
-"""Labels in a raster, on any grid."""
+"""Read labels from a raster on any grid. Its regions are its connected patches."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from rasterio.enums import MaskFlags
 from rasterio.windows import Window, intersect
+from scipy import ndimage
 
 from svmap.errors import InputError, counted
-from svmap.labels.keys import Key, keys_of
-from svmap.labels.legend import LabelInventory
-from svmap.labels.patches import PATCH_SIDE, patch_regions
-from svmap.labels.raster import UNLABELLED, LabelRaster, Lattice, crs_notes, tally
+from svmap.labels.legend import Key, LabelInventory, key_of
+from svmap.labels.raster import UNLABELLED, LabelRaster, Lattice, crs_notes, mix
 from svmap.labels.spec import LabelSpec
-from svmap.raster.align import Alignment
 from svmap.raster.gdal import category_names, equals, opened, palette
 from svmap.raster.grid import Grid, around, grown, slices
-from svmap.raster.source import block_tiles
+from svmap.raster.source import Pixels, block_tiles
+from svmap.raster.warp import Alignment
 from svmap.settings import MAX_CLASSES
 
 _MOST_VALUES = 16 * MAX_CLASSES
+PATCH_SIDE = 128  # A patch up to this many pixels across stays whole. Also the side of a block.
 
 
 class ZeroOrNodata(InputError):
@@ -51,7 +51,7 @@ class MaskLabels:
 
         values, self.has_nodata, total = self._scan(block)
         self._lattice = Lattice.of(grid, f"{self._own.shape} {total}") if regions else None
-        ignored = keys_of(spec.ignore)
+        ignored = set(map(key_of, spec.ignore))
         if 0 in values and 0 not in ignored and not zero_is_class:
             if self.has_nodata:
                 raise ZeroOrNodata(
@@ -60,18 +60,15 @@ class MaskLabels:
                     "If it is a class, add `classes: {0: NAME}`."
                 )
             ignored.add(0)
-        self._keys = tally(self.inventory, dict.fromkeys(values, 1), ignored)
-        self.inventory.names = {
-            code: names[code] for code in names if code in self.inventory.spellings
-        }
-        self.inventory.colors = {
-            code: colors[code] for code in colors if code in self.inventory.spellings
-        }
+        self._keys = self.inventory.add(dict.fromkeys(values, 1), ignored)
+        used = self.inventory.spellings
+        self.inventory.names = {code: name for code, name in names.items() if code in used}
+        self.inventory.colors = {code: color for code, color in colors.items() if code in used}
 
     def extent(self) -> str:
         return self._alignment.source.extent()
 
-    def paint(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
+    def rasterize(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
         footprint = self._alignment.footprint
         if not (self._keys and footprint and intersect(window, footprint)):
             return None
@@ -79,12 +76,10 @@ class MaskLabels:
         padded = grown(window, PATCH_SIDE if self._lattice else 0, self._target)
         if (read := self._alignment.read(self._read, padded)) is None:
             return None
-        (stored,), valid = read
-        values = np.array(list(self._keys), stored.dtype)
-        table = np.array([positions[key] for key in self._keys.values()], np.int16)
+        (stored,), valid, _ = read
         classes = np.full(stored.shape, UNLABELLED, np.int16)
-        for value, position in zip(values, table, strict=True):
-            np.putmask(classes, valid & (stored == value), position)
+        for value, key in self._keys.items():
+            np.putmask(classes, valid & (stored == value), positions[key])
 
         core, labelled = slices(window, padded), classes != UNLABELLED
         if not labelled[core].any():
@@ -115,7 +110,7 @@ class MaskLabels:
         self.notes += crs_notes(name, own.crs, target)
         return own
 
-    def _read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    def _read(self, window: Window) -> Pixels:
         with opened(self._file) as dataset:
             stored = dataset.read(window=window)
             valid = np.isfinite(stored[0])
@@ -123,14 +118,14 @@ class MaskLabels:
                 valid &= dataset.read_masks(1, window=window) > 0
             if dataset.nodata is not None:
                 valid &= ~equals(stored[0], dataset.nodata)
-        return stored, valid
+        return Pixels(stored, valid)
 
     def _scan(self, block: tuple[int, int]) -> tuple[list[Any], bool, float]:
         """Return the distinct values, whether any pixel is nodata, and the values' sum."""
         values: set[Any] = set()
         has_nodata, total = False, 0.0
         for window in block_tiles(self._own, block, 1):
-            (stored,), valid = self._read(window)
+            (stored,), valid, _ = self._read(window)
             has_nodata |= not valid.all()
             run = stored[valid]
             total += 0 if self._target.has_lattice else run.sum(dtype=np.float64)
@@ -141,3 +136,40 @@ class MaskLabels:
                     "mask of class codes. Check that `labels` does not name the image."
                 )
         return sorted(values), has_nodata, total
+
+
+def patch_regions(classes: np.ndarray, window: Window, lattice: Lattice) -> np.ndarray:
+    """A uint64 region for each labelled pixel of `classes`, which covers `window`.
+
+    A small patch is known by its class and bounding box, and part of a large one by its class and
+    block. Neither depends on the window, for pixels at least PATCH_SIDE from where it cuts a mask.
+    """
+    regions = np.zeros(classes.shape, np.uint64)
+    for position, box in enumerate(ndimage.find_objects(classes + 1)):
+        if box is None:
+            continue
+        members = classes[box] == position
+        patches, count = ndimage.label(members, structure=np.ones((3, 3)))
+        # Patches are measured on their horizontal runs, which are far fewer than their pixels.
+        changes = np.diff(members, axis=1, prepend=False, append=False)
+        rows, edges = np.divmod(np.flatnonzero(changes), changes.shape[1])
+        rows, first, last = rows[::2], edges[::2], edges[1::2] - 1
+        owner = patches[rows, first]
+        top, left = np.full((2, count + 1), classes.size)
+        bottom, right = np.zeros((2, count + 1), np.int64)
+        np.minimum.at(top, owner, rows)
+        np.minimum.at(left, owner, first)
+        np.maximum.at(bottom, owner, rows)
+        np.maximum.at(right, owner, last)
+
+        row = top + box[0].start + window.row_off + lattice.row
+        column = left + box[1].start + window.col_off + lattice.column
+        names = mix(lattice.salt, position, row, column, bottom - top, right - left)
+        names[np.maximum(bottom - top, right - left) >= PATCH_SIDE] = 0
+        regions[box][members] = names[owner].repeat(last - first + 1)
+
+    rows, columns = np.ogrid[window.toslices()]
+    rows, columns = (rows + lattice.row) // PATCH_SIDE, (columns + lattice.column) // PATCH_SIDE
+    blocks = mix(lattice.salt, np.unique(rows)[:, None], np.unique(columns))
+    by_block = blocks[(rows - rows.min())[:, 0]][:, (columns - columns.min())[0]]
+    return np.where(regions != 0, regions, by_block + classes.astype(np.uint64))

@@ -14,37 +14,33 @@ import pyproj
 import shapely
 
 from svmap.errors import InputError
-from svmap.labels.keys import tidy
+from svmap.labels.legend import tidy
 
-SUFFIXES = (".csv", ".tsv", ".txt")
+CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 
 _DEGREES = (r"lon|long|lng|longitude", r"lat|latitude")
 _PLANE = (r"(point|coord|utm)?x(coord)?|east(ing)?", r"(point|coord|utm)?y(coord)?|north(ing)?")
 _SHAPE = (r"wkt|geom|geometry",)
 _BLANKS = ("", "na", "n/a", "#n/a", "null", "nan")
+_PLAIN_DIGITS = str.maketrans("−", "-", " '\u2019°")
 _HEADER_WITHIN = 50  # rows
 
 
-class Sheet:
+class CsvTable:
     """The columns of a CSV file, of which two are coordinates or one is WKT."""
 
     def __init__(self, path: str, crs: str | None) -> None:
         self._path = path
-        header, self._lines, rows = _parse(path)
+        header, rows = _parse(path)
+        self.header, self._lines = header, list(rows)
         degrees, plane = _find(header, _DEGREES), _find(header, _PLANE)
         projected = crs is not None and not pyproj.CRS(crs).is_geographic
         chosen = (plane or degrees if projected else degrees or plane) or _find(header, _SHAPE)
         self.crs = pyproj.CRS(4326).to_wkt() if chosen == degrees else None
 
-        cells = [
-            [tidy(row[at]) if at < len(row) else "" for row in rows] for at in range(len(header))
-        ]
-        cells = [
-            ["" if cell.casefold() in _BLANKS else cell for cell in column] for column in cells
-        ]
+        cells = [[_cell(row, at) for row in rows.values()] for at in range(len(header))]
         used = {*degrees, *plane, *chosen}
         self._columns = {name: cells[at] for at, name in reversed(list(enumerate(header))) if name}
-        self.header = header
         self.fields = [name for at, name in enumerate(header) if name and at not in used]
         self._repeated = {name.casefold() for name in header if header.count(name) > 1}
         self.geometries = self._geometries([cells[at] for at in chosen])
@@ -58,16 +54,12 @@ class Sheet:
         """Raises ValueError for a condition that is not valid SQL over the columns."""
         names = list({name.casefold(): name for name in self._columns}.values())
         columns = ", ".join('"{}" NUMERIC'.format(name.replace('"', '""')) for name in names)
-        rows = zip(
-            *([_with_point(cell) or None for cell in self._columns[name]] for name in names),
-            strict=True,
-        )
+        cells = ([_with_point(cell) or None for cell in self._columns[name]] for name in names)
+        insert = f"INSERT INTO sheet VALUES ({','.join('?' * len(names))})"
         try:
             with contextlib.closing(sqlite3.connect(":memory:")) as database:
                 database.execute(f"CREATE TABLE sheet ({columns})")
-                database.executemany(
-                    f"INSERT INTO sheet VALUES ({','.join('?' * len(names))})", rows
-                )
+                database.executemany(insert, zip(*cells, strict=True))
                 chosen = database.execute(f"SELECT _rowid_ - 1 FROM sheet WHERE ({condition})")
                 return np.array([row for (row,) in chosen], np.intp)
         except sqlite3.Error as error:
@@ -79,15 +71,9 @@ class Sheet:
             if unread := [k for k, cell in enumerate(columns[0]) if cell and shapes[k] is None]:
                 raise self._bad(unread[0], columns[0][unread[0]], "a WKT geometry")
             return shapely.force_2d(shapes)
-        texts = [
-            [re.sub(r"[ '\u2019°]", "", cell).replace("−", "-") for cell in column]
-            for column in columns
-        ]
+        texts = [[cell.translate(_PLAIN_DIGITS) for cell in column] for column in columns]
         mark = self._decimal_mark([*texts[0], *texts[1]])
-        x, y = (
-            np.array([self._number(k, text, mark) for k, text in enumerate(column)])
-            for column in texts
-        )
+        x, y = np.array([[self._number(k, t, mark) for k, t in enumerate(axis)] for axis in texts])
         return np.where(np.isnan(x + y), np.array(None), shapely.points(x, y))
 
     def _decimal_mark(self, texts: Sequence[str]) -> str:
@@ -112,11 +98,16 @@ class Sheet:
             raise self._bad(row, text, "a coordinate as a decimal number")
         return float(plain or "nan")
 
-    def _bad(self, row: int, found: str, wanted: str) -> InputError:
+    def _bad(self, row: int, text: str, wanted: str) -> InputError:
         return InputError(
-            f"{self._path}, line {self._lines[row]}: found '{found[:60]}' in place of {wanted}. "
+            f"{self._path}, line {self._lines[row]}: found '{text[:60]}' in place of {wanted}. "
             "Mend or delete that row."
         )
+
+
+def _cell(row: list[str], at: int) -> str:
+    text = tidy(row[at]) if at < len(row) else ""
+    return "" if text.casefold() in _BLANKS else text
 
 
 def _with_point(cell: str) -> str:
@@ -126,11 +117,11 @@ def _with_point(cell: str) -> str:
 def _find(header: Sequence[str], patterns: Sequence[str]) -> tuple[int, ...]:
     """A column for each pattern, or none at all. Units in brackets and punctuation do not count."""
     names = [re.sub(r"[(\[].*|[\W_]", "", name.casefold()) for name in header]
-    found = [[at for at, name in enumerate(names) if re.fullmatch(p, name)] for p in patterns]
-    return tuple(columns[0] for columns in found) if all(found) else ()
+    matches = [[at for at, name in enumerate(names) if re.fullmatch(p, name)] for p in patterns]
+    return tuple(columns[0] for columns in matches) if all(matches) else ()
 
 
-def _parse(path: str) -> tuple[list[str], list[int], list[list[str]]]:
+def _parse(path: str) -> tuple[list[str], dict[int, list[str]]]:
     """The header, and each row's line number and cells."""
     try:
         text = Path(path).read_text("utf-8-sig")
@@ -139,20 +130,16 @@ def _parse(path: str) -> tuple[list[str], list[int], list[list[str]]]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     for delimiter in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t"
-        )
+        skip_spaces = delimiter != "\t"
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=skip_spaces)
         try:
             for cells in itertools.islice(reader, _HEADER_WITHIN):
                 header = [tidy(cell) for cell in cells]
                 if any(_find(header, names) for names in (_DEGREES, _PLANE, _SHAPE)):
-                    numbered = [
-                        (reader.line_num, row)
-                        for row in reader
-                        if any(map(str.strip, row)) and row != cells
-                    ]
-                    _require_even(path, header, numbered)
-                    return header, [line for line, _ in numbered], [row for _, row in numbered]
+                    numbered = ((reader.line_num, row) for row in reader if row != cells)
+                    rows = {line: row for line, row in numbered if any(map(str.strip, row))}
+                    _require_even(path, header, rows)
+                    return header, rows
         except csv.Error as error:
             raise InputError(
                 f"{path}, line {reader.line_num}: {error}. Check its quotes."
@@ -164,8 +151,8 @@ def _parse(path: str) -> tuple[list[str], list[int], list[list[str]]]:
     )
 
 
-def _require_even(path: str, header: list[str], numbered: list[tuple[int, list[str]]]) -> None:
-    for line, row in numbered:
+def _require_even(path: str, header: list[str], rows: dict[int, list[str]]) -> None:
+    for line, row in rows.items():
         if any(map(str.strip, row[len(header) :])):
             raise InputError(
                 f"{path}, line {line}: found {len(row)} cells under a header of {len(header)}. "

@@ -1,15 +1,13 @@
 """Labels as they fall on a window of a scene, whatever file they came from."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.labels.keys import Key, key_of, tidy
-from svmap.labels.legend import LabelInventory
+from svmap.labels.legend import Key, LabelInventory
 from svmap.raster.grid import Grid
 
 UNLABELLED = -1
@@ -30,13 +28,13 @@ class LabelSource(Protocol):
     def extent(self) -> str:
         """For messages."""
 
-    def paint(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
+    def rasterize(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
         """None where there is certainly no label."""
 
 
-def overlay(paints: Sequence[LabelRaster | None]) -> LabelRaster | None:
+def overlay(rasters: Sequence[LabelRaster | None]) -> LabelRaster | None:
     """All the labels together. Where they disagree the pixel is contested, in any order."""
-    layers = [paint for paint in paints if paint is not None]
+    layers = [raster for raster in rasters if raster is not None]
     if not layers:
         return None
     classes, regions = layers[0]
@@ -46,18 +44,6 @@ def overlay(paints: Sequence[LabelRaster | None]) -> LabelRaster | None:
         clash = ours & theirs & (classes != other.classes)
         classes = np.where(clash, np.int16(CONTESTED), np.where(ours, classes, other.classes))
     return LabelRaster(classes, regions)
-
-
-def tally(found: LabelInventory, values: Mapping[Any, int], ignored: set[Any]) -> dict[Any, Key]:
-    """Record a file's distinct values and their counts. Returns the key of each that is a label."""
-    keys = {}
-    for value, count in values.items():
-        key = key_of(value)
-        if key is None or key in ignored:
-            continue
-        keys[value] = key
-        found.spellings.setdefault(key, Counter())[tidy(str(value))] += count
-    return keys
 
 
 def crs_notes(name: str, crs: str | None, scene: Grid) -> list[str]:

@@ -76,10 +76,10 @@ def allowance(settings: SamplingSettings, counts: np.ndarray, factor: float = 1.
     """How many of each class's `counts` pixels the settings ask for, times `factor`."""
     if settings.per_class:
         allowed = np.minimum(counts, round(settings.per_class * factor))
+    elif settings.total == "all":
+        allowed = counts
     else:
-        allowed = (
-            counts if settings.total == "all" else quotas(counts, round(settings.total * factor))
-        )
+        allowed = quotas(counts, round(settings.total * factor))
     if allowed.sum() > MAX_TRAINING_PIXELS * factor + 1:
         raise InputError(
             f"`sampling` asks for more than {MAX_TRAINING_PIXELS:,} pixels, which is the limit. "

@@ -11,11 +11,10 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from svmap.errors import counted
-from svmap.labels.keys import Key, keys_of
-from svmap.labels.legend import LabelInventory
-from svmap.labels.raster import CONTESTED, UNLABELLED, LabelRaster, crs_notes, hash64, tally
+from svmap.labels.legend import Key, LabelInventory, key_of
+from svmap.labels.raster import CONTESTED, UNLABELLED, LabelRaster, crs_notes, hash64
 from svmap.labels.spec import LabelSpec
-from svmap.labels.table import Table
+from svmap.labels.table import VectorTable
 from svmap.raster.grid import Grid
 from svmap.raster.shapes import extent_of, place, single_parts
 
@@ -23,28 +22,23 @@ _SURELY_COVERS = 64  # pixels of area, above which a polygon is not checked for 
 
 
 class VectorLabels:
-    def __init__(self, spec: LabelSpec, table: Table, grid: Grid) -> None:
+    def __init__(self, spec: LabelSpec, table: VectorTable, grid: Grid) -> None:
         name = Path(spec.labels).name  # Notes go into a report that may be sent on.
         self.inventory, self.notes = LabelInventory(spec.labels), list[str]()
-        ignored = keys_of(spec.ignore)
-        keys = tally(self.inventory, Counter(table.values), ignored)
+        keys = self.inventory.add(Counter(table.values), set(map(key_of, spec.ignore)))
         labelled = np.array([value in keys for value in table.values], np.bool_)
-        blank = sum(None in keys_of([value]) for value in table.values if value not in keys)
+        blank = sum(key_of(value) is None for value in table.values if value not in keys)
         drawn = ~(shapely.is_missing(table.geometries) | shapely.is_empty(table.geometries))
         features = np.flatnonzero(labelled & drawn)
 
         parts, owners = single_parts(table.geometries[features])
         self._extent = extent_of(parts, table.crs)
         self._shapes, on_scene = place(parts, table.crs, grid)
-        owners = owners[on_scene]
-        self._regions = np.array(
-            [hash64(wkb) for wkb in shapely.to_wkb(parts[on_scene])], np.uint64
-        )
+        owners = features[owners[on_scene]]
+        self._regions = np.fromiter(map(hash64, shapely.to_wkb(parts[on_scene])), np.uint64)
         self._keys = list(self.inventory.spellings)
         numbers = {key: number for number, key in enumerate(self._keys)}
-        self._key_numbers = np.array(
-            [numbers[keys[table.values[f]]] for f in features[owners]], int
-        )
+        self._key_numbers = np.array([numbers[keys[table.values[f]]] for f in owners], int)
         self.only_points = bool((shapely.get_dimensions(parts) == 0).all())
         self._touching = _by_touch(self._shapes)
         self._tree = shapely.STRtree(self._shapes)
@@ -61,21 +55,20 @@ class VectorLabels:
     def extent(self) -> str:
         return self._extent
 
-    def paint(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
+    def rasterize(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
         (top, bottom), (left, right) = window.toranges()
         near = self._tree.query(shapely.box(left, top, right, bottom))
         if not len(near):
             return None
-        classes = np.array([positions[key] for key in self._keys], np.int16)[
-            self._key_numbers[near]
-        ]
+        class_of_key = np.array([positions[key] for key in self._keys], np.int16)
+        classes = class_of_key[self._key_numbers[near]]
         order = np.lexsort((self._regions[near], classes))
         near, classes = near[order], np.r_[np.int16(UNLABELLED), classes[order]]
         # In class order, the first and last shape on a pixel agree only if all of them do.
         first, last = _burn(self._shapes[near], self._touching[near], window)
-        painted = classes[first]
-        painted[painted != classes[last]] = CONTESTED
-        return LabelRaster(painted, np.r_[np.uint64(0), self._regions[near]][first])
+        burnt = classes[first]
+        burnt[burnt != classes[last]] = CONTESTED
+        return LabelRaster(burnt, np.r_[np.uint64(0), self._regions[near]][first])
 
 
 def _by_touch(shapes: np.ndarray) -> np.ndarray:
@@ -100,10 +93,8 @@ def _burn(
     numbers = np.arange(1, none, dtype=np.int32)
 
     points = shapely.get_type_id(shapes) == shapely.GeometryType.POINT
-    at = np.floor(shapely.get_coordinates(shapes[points])[:, ::-1]) - (
-        window.row_off,
-        window.col_off,
-    )
+    corner = window.row_off, window.col_off
+    at = np.floor(shapely.get_coordinates(shapes[points])[:, ::-1]) - corner
     inside = ((at >= 0) & (at < size)).all(axis=1)
     pixels = tuple(at[inside].astype(np.intp).T)
     np.minimum.at(first, pixels, numbers[points][inside])
@@ -112,10 +103,8 @@ def _burn(
     shift = Affine.translation(window.col_off, window.row_off)
     for by_touch in (False, True):
         if (chosen := ~points & (touching == by_touch)).any():
-            pairs = [
-                (s.__geo_interface__, n)
-                for s, n in zip(shapes[chosen], numbers[chosen], strict=True)
-            ]
+            geojson = [shape.__geo_interface__ for shape in shapes[chosen]]
+            pairs = list(zip(geojson, numbers[chosen], strict=True))
             options = {"transform": shift, "all_touched": by_touch, "dtype": "int32"}
             np.minimum(first, rasterize(pairs[::-1], size, fill=none, **options), out=first)
             np.maximum(last, rasterize(pairs, size, **options), out=last)

@@ -18,8 +18,7 @@ from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.expansion import pairs
 from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
-from svmap.features.feature_set import FeatureSet
-from svmap.features.scaling import Scaling
+from svmap.features.feature_set import FeatureSet, Scaling
 from svmap.labels.legend import Class, Legend
 from svmap.model.migrate import from_format_1
 from svmap.model.model import Model

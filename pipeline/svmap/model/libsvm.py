@@ -9,7 +9,7 @@ from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.expansion import pairs
 from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
-from svmap.labels.keys import tidy
+from svmap.labels.legend import tidy
 from svmap.model.model import Model
 from svmap.output.ownership import Owner, write_results
 

@@ -13,8 +13,7 @@ from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.predictor.predictor import Predictor
 from svmap.classifiers.svm.machine import SVM
 from svmap.errors import InputError, listing
-from svmap.features.feature_set import FeatureSet
-from svmap.features.scaling import Scaling
+from svmap.features.feature_set import FeatureSet, Scaling
 from svmap.labels.legend import Legend
 from svmap.output.layout import MAP
 from svmap.output.ownership import Owner, write_results

@@ -9,14 +9,13 @@ import numpy as np
 from rasterio.windows import Window
 
 from svmap.catalog.spec import SceneSpec
-from svmap.features.compute import compute
+from svmap.features.feature_set import compute
 from svmap.model.model import Model
 from svmap.notes import Note
 from svmap.output.layout import MAP
 from svmap.parallel import CHUNK
-from svmap.raster.adjust import Wrapper
 from svmap.raster.grid import Grid, grown, slices
-from svmap.raster.source import Patch, Pixels, SceneReader
+from svmap.raster.source import Patch, Pixels, SceneReader, Wrapper
 from svmap.spatial.majority import majority_filter
 from svmap.training.applicability import NO_VALUE, ONE
 from svmap.training.compatibility import check_compatible

@@ -9,15 +9,14 @@ from svmap.analysis.design import is_drawn, with_defaults
 from svmap.catalog.scenes import open_spec
 from svmap.errors import Problems, counted, listing
 from svmap.features.feature_set import FeatureSet
-from svmap.labels.extractor import LabelExtractor
-from svmap.labels.sources import open_labels
+from svmap.labels.extractor import LabelExtractor, open_labels
 from svmap.labels.spec import LabelSpec
 from svmap.maps.cluster import connect
 from svmap.progress import ProgressFactory
 from svmap.project.project import Project
 from svmap.project.steps import Steps
 from svmap.project.testing import mask_zero_is_class, open_test
-from svmap.raster.area import pixel_metres
+from svmap.raster.grid import pixel_metres
 from svmap.raster.source import SceneReader
 from svmap.report.text import aligned
 from svmap.training.compatibility import check_compatible

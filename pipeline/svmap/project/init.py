@@ -12,11 +12,9 @@ from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, listing
 from svmap.labels.colors import with_default_colors
-from svmap.labels.guess import guess_field
-from svmap.labels.keys import key_of
-from svmap.labels.legend import Class
+from svmap.labels.legend import Class, key_of
 from svmap.labels.mask import ZeroOrNodata
-from svmap.labels.table import is_table
+from svmap.labels.table import guess_field, is_table
 from svmap.output import layout
 from svmap.progress import ProgressFactory
 from svmap.project.project import Project

@@ -11,12 +11,12 @@ from typing import Any, Self
 from pydantic_core import to_json
 
 from svmap import __version__
-from svmap.labels.files import fingerprint_labels
 from svmap.labels.spec import LabelSpec
 from svmap.output import layout
 from svmap.output.digests import sha256
 from svmap.output.ownership import is_intact
 from svmap.project.project import Project
+from svmap.raster.fingerprint import fingerprint_labels
 from svmap.record import Record
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from svmap.analysis.design import ReferenceSample
 from svmap.analysis.reference import Reference
 from svmap.catalog.scenes import open_spec
+from svmap.labels.extractor import open_labels
 from svmap.labels.ground import Ground, LabelledArea
 from svmap.labels.legend import Legend
-from svmap.labels.sources import open_labels
 from svmap.labels.spec import LabelSpec, zero_is_class
 from svmap.project.project import Project
 from svmap.project.schema import Config

@@ -9,10 +9,8 @@ from rasterio.windows import Window
 from svmap.errors import InputError
 from svmap.raster.bands import Bands
 from svmap.raster.gdal import equals
-from svmap.raster.grid import Grid
-from svmap.raster.source import Pixels, Scene, View, nothing
-from svmap.raster.stack import require_alignable
-from svmap.raster.warp import Regridded, on_grid
+from svmap.raster.source import Pixels, Scene, View, Wrapper, nothing
+from svmap.raster.warp import footprint_of, on_grid, require_alignable
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Adjusted:
             mask = self.mask()
             require_alignable(mask.grid, view.grid, "The mask")
             placed = on_grid(mask, view.grid)
-            if isinstance(placed, Regridded) and not placed.footprint:
+            if not footprint_of(placed):
                 raise InputError(
                     f"The mask covers {mask.grid.extent()}, which misses the scene's "
                     f"{view.grid.extent()}. Check `mask.path`."
@@ -44,29 +42,6 @@ class Adjusted:
             inside = outline(self.clip, view.grid)
             view = Masked(on_grid(view, inside.grid), inside)
         return view
-
-
-@dataclass(frozen=True)
-class Wrapper:
-    """A view that has the shape of another."""
-
-    source: View
-
-    @property
-    def grid(self) -> Grid:
-        return self.source.grid
-
-    @property
-    def block(self) -> tuple[int, int]:
-        return self.source.block
-
-    @property
-    def count(self) -> int:
-        return self.source.count
-
-    @property
-    def parts(self) -> tuple[View]:
-        return (self.source,)
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,12 @@ from rasterio.windows import Window
 
 from svmap.errors import InputError
 from svmap.raster.bands import Bands
+from svmap.raster.file import Raster
 from svmap.raster.gdal import equals
-from svmap.raster.grid import Grid, apply
-from svmap.raster.source import Pixels
+from svmap.raster.grid import Grid
+from svmap.raster.mosaic import Joined
+from svmap.raster.source import Pixels, View, Wrapper
+from svmap.raster.stack import Stacked
 
 UNNAMED = "svmap_unnamed"  # marks a `band` coordinate that holds only numbers
 
@@ -50,10 +53,8 @@ def georeferenced(data: dask.array.Array, grid: Grid) -> xarray.DataArray:
     if b or d:
         across = dask.array.from_array(columns[None], (1, data.chunks[-1]))
         down = dask.array.from_array(rows[:, None], (data.chunks[-2], 1))
-        coords = {
-            name: (("y", "x"), at)
-            for name, at in zip(("xc", "yc"), apply(grid.transform, across, down), strict=True)
-        }
+        x, y = grid.transform @ (across, down)
+        coords = {"xc": (("y", "x"), x), "yc": (("y", "x"), y)}
     coords["spatial_ref"] = xarray.Variable((), 0, reference)
     array = xarray.DataArray(data, coords, ("band", "y", "x")[-data.ndim :])
     array.name, array.encoding["grid_mapping"] = None, "spatial_ref"
@@ -145,3 +146,35 @@ class ArrayScene:
 
     def read(self, window: Window) -> Pixels:
         return finite_pixels(self.data[:, *window.toslices()].compute())
+
+
+def read_with_nan(view: View, window: Window) -> np.ndarray:
+    """Return (band, row, column) float64. A band keeps its value where only others have a gap."""
+    values, valid, _ = view.read(window)
+    values = np.where(valid, values, np.float64(np.nan))
+    if valid.all() or view.count == 1:
+        return values
+    if isinstance(view, Stacked):
+        own, kept = np.empty(values.shape), np.ones_like(valid)
+        for part, rows in zip(view.parts, view.rows, strict=True):
+            own[rows] = read_with_nan(part, window)
+    elif isinstance(view, Raster):
+        own, kept, _ = view.read(window, by_band=True)
+    else:
+        own, kept, _ = _with_gaps(view).read(window)
+    # A pixel in which no band is to blame, as with fill, has no data in any.
+    return np.where(~valid & kept & ~np.isfinite(own).all(axis=0), own, values)
+
+
+def _with_gaps(view: Any) -> View:
+    if isinstance(view, Joined):
+        return replace(view, parts=tuple(map(_Gappy, view.parts)))
+    return replace(view, source=_Gappy(view.source))
+
+
+class _Gappy(Wrapper):
+    """A view that is valid where any band is."""
+
+    def read(self, window: Window) -> Pixels:
+        values = read_with_nan(self.source, window)
+        return Pixels(values, np.isfinite(values).any(axis=0))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
-from rasterio.windows import Window, intersection
+from rasterio.windows import Window
 
 from svmap.raster.gdal import opened
-from svmap.raster.grid import slices, span, tiles
+from svmap.raster.grid import slices, tiles
 
 _CAPACITY = 512 << 20  # three rows of blocks across a Sentinel-2 product
 _SMALLEST, _LARGEST = 128 * 128, _CAPACITY // 4  # in pixels, and in bytes
@@ -28,21 +28,18 @@ class Blocks(NamedTuple):
 
     def suits(self, window: Window, bytes_per_pixel: int) -> bool:
         pixels = self.block[0] * self.block[1]
-        ranges = zip(window.toranges(), self.block, self.shape, strict=True)
-        cuts = any(
-            start % step or (stop % step and stop < end) for (start, stop), step, end in ranges
-        )
+        axes = zip(window.toranges(), self.block, self.shape, strict=True)
+        cuts = any(start % step or (stop % step and stop < n) for (start, stop), step, n in axes)
         return cuts and pixels >= _SMALLEST and pixels * bytes_per_pixel <= _LARGEST
 
     def read(self, indexes: tuple[int, ...], dtype: str, window: Window) -> np.ndarray:
         values = np.empty((len(indexes), window.height, window.width), dtype)
-        (rows, columns), whole = self.block, Window(0, 0, *self.shape[::-1])
+        rows, columns = self.block
         for part in tiles(window, rows, columns):
             top, left = part.row_off // rows * rows, part.col_off // columns * columns
-            block = intersection(span(top, top + rows, left, left + columns), whole)
-            values[:, *slices(part, window)] = _decode(self, indexes, block)[
-                :, *slices(part, block)
-            ]
+            block = Window(left, top, columns, rows).crop(*self.shape)
+            decoded = _decode(self, indexes, block)
+            values[:, *slices(part, window)] = decoded[:, *slices(part, block)]
         return values
 
 

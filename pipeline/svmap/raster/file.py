@@ -1,10 +1,10 @@
 """A scene that is one raster file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
@@ -22,15 +22,6 @@ _NEGATIVE_FILL = (-9999, -32_768)
 _NO_MEASUREMENT = np.float32(1e30)  # Fill values lie beyond it, as do NaN and infinity.
 
 
-class StoredValues(NamedTuple):
-    """What the user says of a file's stored values, in place of what the file says."""
-
-    nodata: float | Literal["none"] | None = None
-    valid_range: tuple[float, float] | None = None
-    scale: float | None = None
-    offset: float | None = None
-
-
 @dataclass(frozen=True)
 class StoredBand:
     """One band as it is stored."""
@@ -40,27 +31,28 @@ class StoredBand:
     nodata: float | None
     scale: float
     offset: float
+    valid_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
 class Raster:
-    """Both the scene and, with fewer layers, its views."""
+    """Both the scene and, with fewer bands, its views."""
 
     path: str
     grid: Grid
     block: tuple[int, int]
     bands: Bands
-    layers: tuple[StoredBand, ...]
+    stored_bands: tuple[StoredBand, ...]
     alpha: int | None  # a band that is 0 where there is no data
     has_mask: bool
-    valid_range: tuple[float, float] | None
     is_unmarked: bool  # nothing marks missing data, so the usual fill values are taken to
     cache: Blocks | None
     notes: tuple[str, ...] = ()
     parts: tuple[View, ...] = ()
 
     @classmethod
-    def of(cls, dataset: Any, path: str, spec: StoredValues) -> Self:
+    def of(cls, dataset: Any, path: str, overrides: Mapping[str, Any]) -> Self:
+        """Describe a dataset. `overrides` replace fields of every `StoredBand`."""
         if dataset.count > MAX_FEATURES:
             raise InputError(
                 f"{path} has {dataset.count:,} bands, and the limit is {MAX_FEATURES:,}. "
@@ -72,32 +64,34 @@ class Raster:
             raise InputError(f"{path} has no bands of real numbers to classify.")
         if dataset.driver == "ENVI":
             _require_whole(dataset, path)
-        layers, descriptions = _layers(dataset, indexes, spec), dataset.descriptions
-        has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
-        marked = alpha or has_mask or any(layer.nodata is not None for layer in layers)
-        block, plain = (
-            dataset.block_shapes[0],
-            dataset.driver == "GTiff" and not dataset.compression,
+        given = {**overrides, "nodata": None} if overrides.get("nodata") == "none" else overrides
+        columns = dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets
+        stored_bands = tuple(
+            replace(StoredBand(index, *(column[index - 1] for column in columns)), **given)
+            for index in indexes
         )
+        has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        marked = alpha or has_mask or any(band.nodata is not None for band in stored_bands)
+        uncompressed = dataset.driver == "GTiff" and not dataset.compression
+        block, descriptions = dataset.block_shapes[0], dataset.descriptions
         return cls(
             path=path,
             grid=Grid.of(dataset),
             block=block,
             bands=Bands.described([descriptions[index - 1] for index in indexes]),
-            layers=layers,
+            stored_bands=stored_bands,
             alpha=alpha,
             has_mask=has_mask,
-            valid_range=spec.valid_range,
-            is_unmarked=spec.nodata is None and not marked,
-            cache=None if plain else Blocks(path, os.urandom(16), dataset.shape, block),
+            is_unmarked="nodata" not in overrides and not marked,
+            cache=None if uncompressed else Blocks(path, os.urandom(16), dataset.shape, block),
         )
 
     @property
     def count(self) -> int:
-        return len(self.layers)
+        return len(self.stored_bands)
 
     def view(self, bands: Sequence[int]) -> Self:
-        return replace(self, layers=tuple(self.layers[band] for band in bands))
+        return replace(self, stored_bands=tuple(self.stored_bands[band] for band in bands))
 
     def read(self, window: Window, by_band: bool = False) -> Pixels:
         """With `by_band`, a gap in only some bands is NaN in those, and the pixel stays valid."""
@@ -107,19 +101,19 @@ class Raster:
                 read = dataset.read if self.alpha else dataset.read_masks
                 valid = read(self.alpha or 1, window=window) > 0
         stored: Any
-        if len({layer.dtype for layer in self.layers}) == 1:
-            stored = self._stored(self.layers, window)
+        if len({band.dtype for band in self.stored_bands}) == 1:
+            stored = self._stored(self.stored_bands, window)
         else:
-            stored = [self._stored([layer], window)[0] for layer in self.layers]
+            stored = [self._stored([band], window)[0] for band in self.stored_bands]
 
-        masks = [valid.copy() if by_band else valid for _ in self.layers]
-        for band, layer, own in zip(stored, self.layers, masks, strict=True):
-            if layer.nodata is not None:
-                own &= ~equals(band, layer.nodata)
-            if band.dtype.kind == "f":
-                own &= np.abs(band) < _NO_MEASUREMENT
-            if self.valid_range:
-                own &= (band >= self.valid_range[0]) & (band <= self.valid_range[1])
+        masks = [valid.copy() if by_band else valid for _ in self.stored_bands]
+        for array, band, own in zip(stored, self.stored_bands, masks, strict=True):
+            if band.nodata is not None:
+                own &= ~equals(array, band.nodata)
+            if array.dtype.kind == "f":
+                own &= np.abs(array) < _NO_MEASUREMENT
+            if band.valid_range:
+                own &= (array >= band.valid_range[0]) & (array <= band.valid_range[1])
         values, filled = np.asarray(stored), False
         if by_band:
             gaps = ~np.array(masks) | (self.is_unmarked & np.isin(values, _NEGATIVE_FILL))
@@ -129,28 +123,28 @@ class Raster:
             valid, filled = valid & ~fill, bool(fill.any())
         return Pixels(self._in_units(values), valid, filled)
 
-    def _stored(self, layers: Sequence[StoredBand], window: Window) -> np.ndarray:
-        indexes, dtype = tuple(layer.index for layer in layers), layers[0].dtype
-        if self.cache and self.cache.suits(window, len(layers) * np.dtype(dtype).itemsize):
+    def _stored(self, bands: Sequence[StoredBand], window: Window) -> np.ndarray:
+        indexes, dtype = tuple(band.index for band in bands), bands[0].dtype
+        if self.cache and self.cache.suits(window, len(bands) * np.dtype(dtype).itemsize):
             return self.cache.read(indexes, dtype, window)
         with opened(self.path) as dataset:
             return dataset.read(indexes, window=window)
 
     @np.errstate(over="ignore", invalid="ignore")  # Only values that mean no data overflow.
     def _in_units(self, stored: np.ndarray) -> np.ndarray:
-        if all(layer.scale == 1 and layer.offset == 0 for layer in self.layers):
+        if all(band.scale == 1 and band.offset == 0 for band in self.stored_bands):
             return stored
         values = stored.astype(np.float64)
-        for band, layer in zip(values, self.layers, strict=True):
-            band *= layer.scale
-            band += layer.offset
+        for array, band in zip(values, self.stored_bands, strict=True):
+            array *= band.scale
+            array += band.offset
         return values
 
 
 def blank_of(view: View) -> float | None:
     """What a stored 0 reads as, for a lone unmarked band. It is fill if other bands are 0 too."""
     files = [leaf for leaf in walk(view) if isinstance(leaf, Raster)]
-    blanks = {file.layers[0].offset if file.is_unmarked else None for file in files}
+    blanks = {file.stored_bands[0].offset if file.is_unmarked else None for file in files}
     return blanks.pop() if view.count == len(blanks) == 1 else None
 
 
@@ -164,36 +158,13 @@ def _usual_fill(stored: np.ndarray) -> np.ndarray:
     return fill
 
 
-def _layers(dataset: Any, indexes: Sequence[int], spec: StoredValues) -> tuple[StoredBand, ...]:
-    dtypes, tags, scales, offsets = (
-        dataset.dtypes,
-        dataset.nodatavals,
-        dataset.scales,
-        dataset.offsets,
-    )
-    nodata = None if spec.nodata == "none" else spec.nodata
-    return tuple(
-        StoredBand(
-            index=index,
-            dtype=dtypes[index - 1],
-            nodata=tags[index - 1] if spec.nodata is None else nodata,
-            scale=scales[index - 1] if spec.scale is None else spec.scale,
-            offset=offsets[index - 1] if spec.offset is None else spec.offset,
-        )
-        for index in indexes
-    )
-
-
 def _require_whole(dataset: Any, path: str) -> None:
     """GDAL reads the missing end of an ENVI file as zeros."""
     header = dataset.tags(ns="ENVI")
     values = dataset.count * dataset.height * dataset.width
     needed = int(header.get("header_offset", 0)) + values * np.dtype(dataset.dtypes[0]).itemsize
-    if (
-        Path(path).is_file()
-        and header.get("file_compression", "0") == "0"
-        and (size := Path(path).stat().st_size) < needed
-    ):
+    is_plain = Path(path).is_file() and header.get("file_compression", "0") == "0"
+    if is_plain and (size := Path(path).stat().st_size) < needed:
         raise InputError(
             f"{path} has {size:,} bytes, and its header promises {needed:,}. Copy it again."
         )

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from svmap.errors import InputError
 from svmap.files import stamp
-from svmap.raster.gdal import opened
+from svmap.raster.gdal import category_names, opened, palette
 from svmap.raster.grid import Grid
 
 _IN_PARTS = (".shp", ".csv", ".tab", ".mif", ".gpkg")
@@ -21,24 +21,23 @@ _CACHES = (".aux.xml", ".ovr")
 
 def fingerprint(path: str) -> list[Any]:
     """An entry for each file, which starts with its name and its `stamp`."""
-    found: dict[str, Any] = {}
+    files: dict[str, Any] = {}
     pending = [path]
     while pending:
         name = pending.pop()
-        if name in found or name.lower().endswith(_CACHES):
+        if name in files or name.lower().endswith(_CACHES):
             continue
-        found[name] = [stamp(Path(name))]
+        files[name] = [stamp(Path(name))]
         if Path(name).is_dir():  # A Zarr store or a geodatabase.
-            found |= {
-                str(p): [stamp(p)] for p in Path(name).rglob("*") if not p.name.endswith(_CACHES)
-            }
+            inside = Path(name).rglob("*")
+            files |= {str(p): [stamp(p)] for p in inside if not p.name.endswith(_CACHES)}
         pending += _behind(name)
         # A file that is no raster has nothing more, and a damaged one is reported by its reader.
         with contextlib.suppress(InputError), opened(name) as data:
             facts = Grid.of(data), data.nodatavals, data.descriptions, data.scales, data.offsets
-            found[name].append(hashlib.sha256(repr((facts, data.colorinterp)).encode()).hexdigest())
+            files[name].append(hashlib.sha256(repr((facts, data.colorinterp)).encode()).hexdigest())
             pending += data.files
-    return [[name, *found[name]] for name in sorted(found)]
+    return [[name, *files[name]] for name in sorted(files)]
 
 
 def _behind(name: str) -> Iterator[str]:
@@ -54,3 +53,11 @@ def _behind(name: str) -> Iterator[str]:
         with contextlib.suppress(OSError, ElementTree.ParseError):
             sources = ElementTree.parse(file).iterfind(".//SrcDataSource")
             yield from (str(file.parent / (source.text or "").strip()) for source in sources)
+
+
+def fingerprint_labels(labels: str) -> list[Any]:
+    """Changes whenever the labels do, or a mask's class names or colours."""
+    files = fingerprint(labels)
+    with contextlib.suppress(InputError), opened(labels) as dataset:
+        files.append(repr((category_names(dataset), palette(dataset))))
+    return files

@@ -18,7 +18,7 @@ from rasterio.io import MemoryFile
 
 from svmap.errors import InputError
 
-GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+GDAL_ERRORS = (RasterioError, CPLE_BaseError)  # rasterio has no public name for the second.
 CLASS_TAG = "SVMAP_CLASS_"  # with a code, for the name of that class
 _NAME, _VALUE = "2", "5"  # what a column of an attribute table is for
 _READING = {

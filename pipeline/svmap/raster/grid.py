@@ -1,9 +1,10 @@
-"""Where a raster's pixels lie on the ground. Usable without any pixel."""
+"""Where a raster's pixels lie on the ground, and how large they are there."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise, product
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,9 @@ from svmap.errors import InputError
 
 MAX_PIXELS = 10**11
 
-Points = tuple[np.ndarray, np.ndarray]
+Coordinates = tuple[np.ndarray, np.ndarray]
+_KNOTS = 17
+_SQUARE_METRES = 10_000
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,8 @@ class Grid:
 
     def cropped(self, window: Window) -> Self:
         """The window may reach beyond this grid."""
-        return self._moved(
-            Affine.translation(window.col_off, window.row_off), window.height, window.width
-        )
+        shift = Affine.translation(window.col_off, window.row_off)
+        return self._moved(shift, window.height, window.width)
 
     def _moved(self, to_old: Affine, height: int, width: int) -> Self:
         if height * width > MAX_PIXELS:
@@ -96,36 +98,31 @@ class Grid:
             place = {"gcps": self._control_points()}
         return {"height": self.height, "width": self.width, "crs": self.crs, **place}
 
-    def to_world(self, columns: np.ndarray, rows: np.ndarray) -> Points:
+    def to_world(self, columns: np.ndarray, rows: np.ndarray) -> Coordinates:
         if not self.gcps:
-            return apply(self.transform, columns, rows)
+            affine: Any = self.transform  # It takes arrays, although it is annotated for floats.
+            return affine @ (columns, rows)
         with GCPTransformer(self._control_points()) as transformer:
             x, y = transformer.xy(rows.ravel(), columns.ravel(), offset="ul")
         return np.reshape(x, rows.shape), np.reshape(y, rows.shape)
 
-    def to_pixels(self, x: np.ndarray, y: np.ndarray, crs: str | None) -> Points:
+    def to_pixels(self, x: np.ndarray, y: np.ndarray, crs: str | None) -> Coordinates:
         """Pixel coordinates of points in `crs`. Where either CRS is unknown, they count as one."""
         x, y = reproject(x, y, crs, self.crs)
         if not self.gcps:
             with np.errstate(invalid="ignore"):  # A point outside the projection is infinite.
-                return apply(~self.transform, x, y)
+                return ~self.transform @ (x, y)
         with GCPTransformer(self._control_points()) as transformer:
             rows, columns = transformer.rowcol(x.ravel(), y.ravel(), op=float)
         return np.reshape(columns, x.shape), np.reshape(rows, x.shape)
 
     def extent(self) -> str:
         """For messages."""
-        x, y = self.to_world(
-            np.array([0, 1, 0, 1]) * self.width, np.array([0, 0, 1, 1]) * self.height
-        )
+        x, y = self.to_world(*np.meshgrid([0, self.width], [0, self.height]))
         return describe_extent((x.min(), y.min(), x.max(), y.max()), self.crs)
 
     def _control_points(self) -> list[GroundControlPoint]:
         return [GroundControlPoint(*point, id=str(k + 1)) for k, point in enumerate(self.gcps)]
-
-
-def apply(affine: Any, x: np.ndarray, y: np.ndarray) -> Points:
-    return affine @ (x, y)
 
 
 def describe_extent(bounds: Any, crs: str | None) -> str:
@@ -134,7 +131,7 @@ def describe_extent(bounds: Any, crs: str | None) -> str:
     return f"x {left:.8g} to {right:.8g}, y {bottom:.8g} to {top:.8g} ({name})"
 
 
-def reproject(x: np.ndarray, y: np.ndarray, source: str | None, target: str | None) -> Points:
+def reproject(x: np.ndarray, y: np.ndarray, source: str | None, target: str | None) -> Coordinates:
     if not source or not target or source == target:
         return x, y
     return transformer(source, target).transform(x, y)
@@ -155,14 +152,9 @@ def transformer(source: str, target: str) -> pyproj.Transformer:
 def tiles(within: Window, height: int, width: int) -> Iterator[Window]:
     """The parts of `within` on a lattice of that spacing from pixel (0, 0), row by row."""
     (top, bottom), (left, right) = within.toranges()
-    for row in range(top - top % height, bottom, height):
-        for column in range(left - left % width, right, width):
-            yield span(
-                max(row, top),
-                min(row + height, bottom),
-                max(column, left),
-                min(column + width, right),
-            )
+    rows = [top, *range(top - top % height + height, bottom, height), bottom]
+    columns = [left, *range(left - left % width + width, right, width), right]
+    return (span(*down, *across) for down, across in product(pairwise(rows), pairwise(columns)))
 
 
 def span(top: int, bottom: int, left: int, right: int) -> Window:
@@ -172,12 +164,7 @@ def span(top: int, bottom: int, left: int, right: int) -> Window:
 def grown(window: Window, halo: int, grid: Grid) -> Window:
     """`window` with `halo` pixels more on every side, as far as the grid goes."""
     (top, bottom), (left, right) = window.toranges()
-    return span(
-        max(top - halo, 0),
-        min(bottom + halo, grid.height),
-        max(left - halo, 0),
-        min(right + halo, grid.width),
-    )
+    return span(top - halo, bottom + halo, left - halo, right + halo).crop(*grid.shape)
 
 
 def slices(inner: Window, outer: Window) -> tuple[slice, slice]:
@@ -191,3 +178,50 @@ def around(where: np.ndarray, window: Window) -> Window:
     rows = np.flatnonzero(where.any(axis=1)) + window.row_off
     columns = np.flatnonzero(where.any(axis=0)) + window.col_off
     return span(rows[0], rows[-1] + 1, columns[0], columns[-1] + 1)
+
+
+def pixel_hectares(grid: Grid, window: Window) -> np.ndarray | float | None:
+    """Each pixel's area on the ellipsoid: one number if they hardly differ, None with no CRS."""
+    if not grid.crs or not grid.is_placed or not (space := _earth_centred(grid.crs)):
+        return None
+    (top, bottom), (left, right) = window.toranges()
+    rows, columns = np.linspace(top + 0.5, bottom - 0.5, 3), np.linspace(left + 0.5, right - 0.5, 3)
+    areas = _areas(grid, space, *np.meshgrid(columns, rows))
+    if np.ptp(areas) < 2e-4 * areas.mean():
+        return float(areas.mean())
+    rows, columns = (np.linspace(ends[0], ends[-1], _KNOTS) for ends in (rows, columns))
+    areas = _areas(grid, space, *np.meshgrid(columns, rows))
+    return _interpolation(window.height) @ areas @ _interpolation(window.width).T
+
+
+def pixel_metres(grid: Grid) -> float | None:
+    """The side of a square with the area of the middle pixel."""
+    hectares = pixel_hectares(grid, Window(grid.width // 2, grid.height // 2, 1, 1))
+    return None if hectares is None else float(np.sqrt(np.mean(hectares) * _SQUARE_METRES))
+
+
+@lru_cache(maxsize=64)
+def _earth_centred(crs: str) -> str | None:
+    """Cartesian metres about the centre of the CRS's ellipsoid, where poles are nothing special."""
+    ellipsoid = pyproj.CRS(crs).ellipsoid
+    if ellipsoid is None:
+        return None
+    return f"+proj=geocent +a={ellipsoid.semi_major_metre} +b={ellipsoid.semi_minor_metre}"
+
+
+def _areas(grid: Grid, space: str, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    assert grid.crs is not None
+    x, y = grid.to_world(
+        np.stack([columns + 0.5, columns - 0.5, columns, columns]),
+        np.stack([rows, rows, rows + 0.5, rows - 0.5]),
+    )
+    right, left, down, up = np.stack(transformer(grid.crs, space).transform(x, y, 0 * x), axis=-1)
+    with np.errstate(invalid="ignore"):  # Pixels beyond the projection's edge have no area.
+        areas = np.linalg.norm(np.cross(right - left, down - up), axis=-1)
+    return np.nan_to_num(areas, posinf=0.0) / _SQUARE_METRES
+
+
+def _interpolation(size: int) -> np.ndarray:
+    """(size, knots): linear weights from evenly spaced knots to pixels."""
+    position = np.linspace(0, _KNOTS - 1, size)
+    return np.maximum(1 - np.abs(position[:, None] - np.arange(_KNOTS)), 0)

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from rasterio.windows import Window, intersect, intersection
 
 from svmap.errors import InputError
-from svmap.raster.align import Alignment
 from svmap.raster.bands import Bands
 from svmap.raster.file import blank_of
 from svmap.raster.grid import Grid, around, slices, span, tiles
 from svmap.raster.source import Pixels, Scene, View, nothing
-from svmap.raster.stack import require_alignable
-from svmap.raster.warp import Regridded, on_grid
+from svmap.raster.warp import Alignment, footprint_of, on_grid, require_alignable
 
 _MOST_LAYERED_VALUES = 1 << 25
 _Read = Callable[[View, Window], Pixels]
@@ -43,12 +40,12 @@ class Mosaic:
         lattice = views[0].grid.at_resolution(self.resolution) if self.resolution else views[0].grid
         for (title, _), view in zip(self.entries, views, strict=True):
             require_alignable(view.grid, views[0].grid, title)
-        reaches = np.array([Alignment(view.grid, lattice).reach for view in views])
-        if not np.isfinite(reaches).all():
+        bounds = np.array([Alignment(view.grid, lattice).bounds for view in views])
+        if not np.isfinite(bounds).all():
             raise InputError(
                 f"Some entries lie outside the CRS of {self.entries[0][0]}. Map them apart."
             )
-        (top, _, left, _), (_, bottom, _, right) = reaches.min(axis=0), reaches.max(axis=0)
+        (top, _, left, _), (_, bottom, _, right) = bounds.min(axis=0), bounds.max(axis=0)
         grid = lattice.cropped(span(top, bottom, left, right))
         titles = tuple(title for title, _ in self.entries)
         return Joined(grid, tuple(on_grid(view, grid) for view in views), titles, self.median)
@@ -69,10 +66,6 @@ class Joined:
     def block(self) -> tuple[int, int]:
         return self.parts[0].block
 
-    @cached_property
-    def _footprints(self) -> list[Window | None]:
-        return [p.footprint if isinstance(p, Regridded) else self.grid.window for p in self.parts]
-
     def read(self, window: Window) -> Pixels:
         join, blank = self._median if self.median else self._first, blank_of(self)
         if blank is None:
@@ -89,21 +82,17 @@ class Joined:
         return Pixels(np.where(valid, values, blank), valid | zero, filled)
 
     def _overlaps(self, window: Window) -> Iterator[tuple[View, Window]]:
-        for part, footprint in zip(self.parts, self._footprints, strict=True):
-            if footprint and intersect(window, footprint):
+        for part in self.parts:
+            if (footprint := footprint_of(part)) and intersect(window, footprint):
                 yield part, intersection(window, footprint)
 
     def _first(self, window: Window, read: _Read) -> Pixels:
-        values, valid, filled = nothing(self.count, window)
+        joined = nothing(self.count, window)
         for part, overlap in self._overlaps(window):
-            if (lacking := ~valid[slices(overlap, window)]).any():
+            if (lacking := ~joined.valid[slices(overlap, window)]).any():
                 needed = around(lacking, overlap)
-                pixels, inner = read(part, needed), slices(needed, window)
-                values = values.astype(np.result_type(values, pixels.values), copy=False)
-                np.copyto(values[:, *inner], pixels.values, where=pixels.valid & ~valid[inner])
-                valid[inner] |= pixels.valid
-                filled |= pixels.filled
-        return Pixels(values, valid, filled)
+                joined = joined.patched(read(part, needed), slices(needed, window))
+        return joined
 
     def _median(self, window: Window, read: _Read) -> Pixels:
         values = np.zeros((self.count, window.height, window.width))

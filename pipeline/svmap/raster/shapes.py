@@ -68,18 +68,14 @@ class Outline:
     parts: tuple[Any, ...] = ()
 
     def read(self, window: Window) -> Pixels:
-        size = window.height, window.width
+        height, width = size = window.height, window.width
         left, top = window.col_off + self.origin[0], window.row_off + self.origin[1]
         # Only what is near is handed over, since a border may have a million vertices.
-        near = shapely.clip_by_rect(
-            self.polygons, left - 2, top - 2, left + size[1] + 2, top + size[0] + 2
-        )
-        near = self.polygons[~shapely.is_empty(near)]
-        inside = (
-            rasterize(near, size, transform=Affine.translation(left, top), dtype="uint8")
-            if len(near)
-            else np.zeros(size)
-        )
+        margin = left - 2, top - 2, left + width + 2, top + height + 2
+        near = self.polygons[~shapely.is_empty(shapely.clip_by_rect(self.polygons, *margin))]
+        inside = np.zeros(size, np.uint8)
+        if len(near):
+            rasterize(near, out=inside, transform=Affine.translation(left, top))
         return Pixels(np.empty((0, *size), np.uint8), inside > 0)
 
 

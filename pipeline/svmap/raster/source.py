@@ -12,6 +12,10 @@ from svmap.notes import SCENE
 from svmap.raster.bands import Bands
 from svmap.raster.grid import Grid, grown, slices, tiles
 
+FILL_NOTE = (
+    f"In scene {SCENE}, pixels that are 0 in every band, or hold another usual fill value, were "
+    "taken as no data. If they are real, set `nodata: none`."
+)
 _TILE_PIXELS = 1 << 19
 _TILE_VALUES = 1 << 24
 
@@ -20,6 +24,13 @@ class Pixels(NamedTuple):
     values: np.ndarray  # (band, row, column), in any real type; meaningless where not valid
     valid: np.ndarray  # (row, column)
     filled: bool = False  # whether some pixels were taken as no data for holding a usual fill value
+
+    def patched(self, other: "Pixels", at: tuple[slice, slice]) -> "Pixels":
+        """Fill the gaps in the part `at` from `other`. The arrays may be changed in place."""
+        values = self.values.astype(np.result_type(self.values, other.values), copy=False)
+        np.copyto(values[:, *at], other.values, where=other.valid & ~self.valid[at])
+        self.valid[at] |= other.valid
+        return Pixels(values, self.valid, self.filled or other.filled)
 
 
 class View(Protocol):
@@ -54,6 +65,29 @@ class Scene(Protocol):
 
     def view(self, bands: Sequence[int]) -> View:
         """Those bands, counted from 0. The others are never read, and cannot cause an error."""
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """A view that has the shape of another."""
+
+    source: View
+
+    @property
+    def grid(self) -> Grid:
+        return self.source.grid
+
+    @property
+    def block(self) -> tuple[int, int]:
+        return self.source.block
+
+    @property
+    def count(self) -> int:
+        return self.source.count
+
+    @property
+    def parts(self) -> tuple[View]:
+        return (self.source,)
 
 
 class Patch(NamedTuple):
@@ -131,9 +165,3 @@ def nothing(count: int, window: Window) -> Pixels:
     """No valid pixel, in the narrowest type."""
     shape = window.height, window.width
     return Pixels(np.zeros((count, *shape), np.uint8), np.zeros(shape, np.bool_))
-
-
-FILL_NOTE = (
-    f"In scene {SCENE}, pixels that are 0 in every band, or hold another usual fill value, were "
-    "taken as no data. If they are real, set `nodata: none`."
-)

@@ -9,12 +9,11 @@ import numpy as np
 from rasterio.windows import Window
 
 from svmap.errors import InputError
-from svmap.raster.align import Alignment
 from svmap.raster.bands import Bands
 from svmap.raster.file import blank_of
 from svmap.raster.grid import Grid
 from svmap.raster.source import Pixels, Scene, View
-from svmap.raster.warp import Regridded, on_grid
+from svmap.raster.warp import Alignment, Regridded, footprint_of, on_grid, require_alignable
 
 _FEWEST_BLANKS = 3  # Height and slope are both 0 at sea.
 
@@ -87,30 +86,20 @@ class Stack:
                 grid = grid.scaled(*finest)
         parts = {key: on_grid(view, grid) for key, view in views.items()}
         for key, part in parts.items():
-            if isinstance(part, Regridded) and not part.footprint:
+            if not footprint_of(part):
                 raise InputError(
-                    f"The stack's entry '{key}' covers {part.source.grid.extent()}, which misses "
+                    f"The stack's entry '{key}' covers {views[key].grid.extent()}, which misses "
                     f"the first entry's {grid.extent()}. To join neighbours, use `mosaic`."
                 )
         return on_grid(Stacked(grid, tuple(parts.values()), rows, blanks), wanted or grid)
 
     def _frame(self, views: Mapping[str, View]) -> Grid:
-        key, first = next(
-            item for item in self.entries.items() if not isinstance(item[1], Unreadable)
-        )
+        key = next(key for key, entry in self.entries.items() if not isinstance(entry, Unreadable))
+        first = self.entries[key]
         try:
             return (views.get(key) or first.view(first.bands.usual[:1])).grid
         except InputError:  # It is not in use.
             return next(iter(views.values())).grid
-
-
-def require_alignable(grid: Grid, frame: Grid, what: str) -> None:
-    by_transform = grid.has_lattice and frame.has_lattice
-    if grid != frame and not (by_transform and bool(grid.crs) == bool(frame.crs)):
-        raise InputError(
-            f"{what} covers {grid.extent()}, and the scene {frame.extent()}. To be aligned, both "
-            "need a CRS and a geotransform. Georeference or warp it."
-        )
 
 
 @dataclass(frozen=True)
@@ -142,8 +131,7 @@ class Stacked:
         if self.blanks:
             # In most of them, since terrain has values beyond the edge of an image.
             zeros = np.sum([values[row] == blank for row, blank in self.blanks.items()], axis=0)
-            fill = (
-                valid & (zeros > len(self.blanks) / 2) & (zeros >= min(_FEWEST_BLANKS, self.count))
-            )
+            fewest = max(len(self.blanks) // 2 + 1, min(_FEWEST_BLANKS, self.count))
+            fill = valid & (zeros >= fewest)
             valid, filled = valid & ~fill, filled or bool(fill.any())
         return Pixels(values, valid, filled)

@@ -1,22 +1,177 @@
-"""A view on another grid: the nearest pixel where that is finer, and the mean where coarser."""
+"""Read a view on another grid: the nearest pixel where that is finer, and the mean where coarser.
+
+A pixel's source follows from its place in the whole grid alone. GDAL's warper approximates along
+the rows of each request, so with it the tile size could change a map.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+from affine import Affine
 from rasterio.windows import Window, intersect
 
-from svmap.raster.align import Alignment
-from svmap.raster.grid import Grid, slices, tiles
+from svmap.errors import InputError
+from svmap.raster.grid import Coordinates, Grid, slices, span, tiles
 from svmap.raster.source import Pixels, View, nothing
 
+_KNOT_SPACING = 16  # between the pixels that are transformed exactly
+_MOST_SOURCE_PIXELS = 1 << 22
+_NUDGE = 1e-6  # A centre on the edge between two source pixels always takes the later one.
 _MOST_STEPS = 32  # samples along a pixel's side
 _MOST_FINE_VALUES = 1 << 23
 
 
+@dataclass(frozen=True)
+class Alignment:
+    source: Grid
+    target: Grid
+
+    @cached_property
+    def affine(self) -> Affine | None:
+        """From target to source pixels, if the grids share a projection under whatever name."""
+        if self.source == self.target:
+            return Affine.identity()
+        if self.source.gcps or self.target.gcps:
+            return None
+        affine = ~self.source.transform @ self.target.transform
+        columns, rows = np.meshgrid(*(np.linspace(0, n, 3) for n in self.target.shape[::-1]))
+        same = np.allclose(affine @ (columns, rows), self._exact(columns, rows), rtol=0, atol=1e-3)
+        return affine if same else None
+
+    @cached_property
+    def pixel_size(self) -> tuple[float, float]:
+        """A source pixel's width and height in target pixels."""
+        centre = np.array(self.source.shape[::-1]) / 2
+        corners = Alignment(self.target, self.source)._exact(*(centre + np.eye(3, 2, -1)).T)
+        across, down = np.hypot(*(np.array(axis[1:]) - axis[0] for axis in corners))
+        if not np.isfinite(across * down):
+            return 1.0, 1.0
+        if self.affine is None:  # Pixels in degrees are oblong, and the target's should not be.
+            across = down = np.sqrt(across * down)
+        return _simple(across), _simple(down)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(top, bottom, left, right): the target pixels whose centres the source may cover.
+
+        It may go beyond the target, and is not finite where the source leaves the projection.
+        """
+        steps = [np.linspace(0, n, 41) for n in self.source.shape[::-1]]
+        columns, rows = Alignment(self.target, self.source)._exact(*np.meshgrid(*steps))
+        edges = np.array([rows.min(), rows.max(), columns.min(), columns.max()])
+        return np.floor(edges + np.tile([0.499, 0.501], 2))
+
+    @cached_property
+    def footprint(self) -> Window | None:
+        """A window of the target that holds all that the source covers."""
+        if not np.isfinite(self.bounds).all():
+            return self.target.window
+        top, bottom, left, right = self.bounds
+        if self.affine is None:
+            # Edges bulge between the points that were tried. And far from its home a projection
+            # folds, so that the source's outline bounds nothing.
+            margin = 2 + 0.002 * max(bottom - top, right - left)
+            columns, rows = np.meshgrid(*(np.linspace(0, n, 5) for n in self.target.shape[::-1]))
+            covered = self._inside(*self._exact(columns, rows))
+            rows, columns = np.r_[top, bottom, rows[covered]], np.r_[left, right, columns[covered]]
+            top, bottom = min(rows) - margin, max(rows) + margin
+            left, right = min(columns) - margin, max(columns) + margin
+        top, bottom = np.clip([top, bottom], 0, self.target.height).astype(int)
+        left, right = np.clip([left, right], 0, self.target.width).astype(int)
+        return span(top, bottom, left, right) if top < bottom and left < right else None
+
+    def read(self, reader: Callable[[Window], Pixels], window: Window) -> Pixels | None:
+        """Read a window of the target through the source's `reader`, or None outside the source."""
+        if self.source == self.target:
+            return reader(window)
+        columns, rows = self._positions(window)
+        inside = self._inside(columns, rows)
+        if not inside.any():
+            return None
+        rows, top, bottom = _indices(rows, inside)
+        columns, left, right = _indices(columns, inside)
+        if (bottom - top) * (right - left) <= max(_MOST_SOURCE_PIXELS, 4 * inside.size):
+            values, valid, filled = reader(span(top, bottom, left, right))
+            return Pixels(
+                _pick(values, rows, columns), _pick(valid, rows, columns) & inside, filled
+            )
+        whole = None  # Too much of the source lies under the window, so it is read in quarters.
+        for quarter in tiles(window, -(-window.height // 2), -(-window.width // 2)):
+            if pixels := self.read(reader, quarter):
+                whole = whole or nothing(len(pixels.values), window)
+                whole = whole.patched(pixels, slices(quarter, window))
+        return whole
+
+    def _exact(self, columns: np.ndarray, rows: np.ndarray) -> Coordinates:
+        return self.source.to_pixels(*self.target.to_world(columns, rows), self.target.crs)
+
+    def _inside(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        height, width = self.source.shape
+        return ((columns >= 0) & (columns < width)) & ((rows >= 0) & (rows < height))
+
+    def _positions(self, window: Window) -> Coordinates:
+        """The source coordinates of the window's pixel centres, in shapes that broadcast."""
+        rows, columns = np.ogrid[window.toslices()]
+        if (affine := self.affine) is not None:
+            x, y = affine.a * (columns + 0.5) + affine.c, affine.e * (rows + 0.5) + affine.f
+            if affine.b or affine.d:
+                x, y = x + affine.b * (rows + 0.5), y + affine.d * (columns + 0.5)
+            return x + _NUDGE, y + _NUDGE
+
+        row, down = np.divmod(rows[:, 0], _KNOT_SPACING)
+        column, across = np.divmod(columns[0], _KNOT_SPACING)
+        knots = [np.arange(k[0], k[-1] + 2) * _KNOT_SPACING + 0.5 for k in (column, row)]
+        row, column = row - row[0], column - column[0]
+
+        @np.errstate(invalid="ignore")
+        def between(exact: np.ndarray) -> np.ndarray:
+            lines = exact[:, column] + np.diff(exact, axis=1)[:, column] * (across / _KNOT_SPACING)
+            return lines[row] + np.diff(lines, axis=0)[row] * (down[:, None] / _KNOT_SPACING)
+
+        x, y = self._exact(*np.meshgrid(*knots))
+        return between(x) + _NUDGE, between(y) + _NUDGE
+
+
+def _simple(ratio: float) -> float:
+    """1/3 rather than 0.3333333334, so that a grid scaled by it keeps its edges in place."""
+    fraction = float(Fraction(ratio).limit_denominator(100))
+    return fraction if abs(fraction / ratio - 1) < 1e-6 else float(ratio)
+
+
+def _indices(positions: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """Indices from the first source pixel in use, and the range of those in use."""
+    axes = tuple(axis for axis in (0, 1) if positions.shape[axis] == 1)
+    used = inside.any(axis=axes, keepdims=True)
+    first, last = int(positions[used].min()), int(positions[used].max())
+    return np.where(used, positions, first).astype(np.intp) - first, first, last + 1
+
+
+def _pick(array: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    if rows.shape[1] == 1 and columns.shape[0] == 1:
+        return array.take(columns[0], axis=-1).take(rows[:, 0], axis=-2)
+    return array[..., rows, columns]
+
+
 def on_grid(view: View, grid: Grid) -> View:
     return view if view.grid == grid else Regridded(view, grid)
+
+
+def footprint_of(view: View) -> Window | None:
+    """Return a window that holds all of a view's data, or None if its source misses its grid."""
+    return view.footprint if isinstance(view, Regridded) else view.grid.window
+
+
+def require_alignable(grid: Grid, frame: Grid, what: str) -> None:
+    by_transform = grid.has_lattice and frame.has_lattice
+    if grid != frame and not (by_transform and bool(grid.crs) == bool(frame.crs)):
+        raise InputError(
+            f"{what} covers {grid.extent()}, and the scene {frame.extent()}. To be aligned, both "
+            "need a CRS and a geotransform. Georeference or warp it."
+        )
 
 
 @dataclass(frozen=True)
@@ -50,10 +205,8 @@ class Regridded:
 
     @cached_property
     def _alignment(self) -> Alignment:
-        steps = self._steps
-        return Alignment(
-            self.source.grid, self.grid if steps == 1 else self.grid.scaled(1 / steps, 1 / steps)
-        )
+        fine = self.grid if self._steps == 1 else self.grid.scaled(1 / self._steps, 1 / self._steps)
+        return Alignment(self.source.grid, fine)
 
     def read(self, window: Window) -> Pixels:
         if not (self.footprint and intersect(window, self.footprint)):
@@ -70,15 +223,7 @@ class Regridded:
         return Pixels(values, valid, filled)
 
     def _nearest(self, window: Window) -> Pixels:
-        filled = []
-
-        def reader(part: Window) -> tuple[np.ndarray, np.ndarray]:
-            pixels = self.source.read(part)
-            filled.append(pixels.filled)
-            return pixels.values, pixels.valid
-
-        found = self._alignment.read(reader, window)
-        return nothing(self.count, window) if found is None else Pixels(*found, any(filled))
+        return self._alignment.read(self.source.read, window) or nothing(self.count, window)
 
 
 def _means(fine: Pixels, steps: int) -> tuple[np.ndarray, np.ndarray]:

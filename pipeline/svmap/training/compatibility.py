@@ -9,12 +9,10 @@ import numpy as np
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, listing
-from svmap.features.compute import band_values
-from svmap.features.feature_set import FeatureSet
+from svmap.features.feature_set import FeatureSet, band_values
 from svmap.notes import SCENE, Note
 from svmap.parallel import prefetch_map
-from svmap.raster.area import pixel_metres
-from svmap.raster.grid import grown
+from svmap.raster.grid import grown, pixel_metres
 from svmap.raster.mosaic import Joined
 from svmap.raster.source import Patch, SceneReader, View, block_tiles, walk
 from svmap.raster.warp import Regridded

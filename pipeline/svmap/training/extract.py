@@ -10,18 +10,15 @@ import numpy as np
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, listing
-from svmap.features.compute import band_values, compute
-from svmap.features.feature_set import Feature, FeatureSet
+from svmap.features.feature_set import Feature, FeatureSet, band_values, compute
 from svmap.features.settings import FeatureSettings
-from svmap.labels.extractor import LabelExtractor, Piece
+from svmap.labels.extractor import LabelExtractor, Piece, open_labels
 from svmap.labels.ground import Ground
-from svmap.labels.legend import Class, Legend
-from svmap.labels.numbering import build_legend
+from svmap.labels.legend import Class, Legend, build_legend
 from svmap.labels.sampling import LabelledPixels, Reservoir, allowance, priorities_of
-from svmap.labels.sources import open_labels
 from svmap.labels.spec import ClassSpec, LabelSpec, SamplingSettings, zero_is_class
 from svmap.progress import ProgressFactory
-from svmap.raster.area import pixel_metres
+from svmap.raster.grid import pixel_metres
 from svmap.raster.source import Patch, SceneReader
 from svmap.raster.warp import on_grid
 from svmap.training.compatibility import check_compatible, sample_patches

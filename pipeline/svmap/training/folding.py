@@ -6,8 +6,7 @@ from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
 from svmap.analysis.estimates import AccuracyMetrics
 from svmap.classifiers.method import Method, candidates_of, infeasible
 from svmap.errors import InputError, counted, suggestion
-from svmap.labels.keys import key_of
-from svmap.labels.legend import Legend
+from svmap.labels.legend import Legend, key_of
 from svmap.labels.raster import mix
 from svmap.labels.sampling import LabelledPixels
 from svmap.training.cv import MAX_SAMPLES, CVData, as_splits, assign_folds, largest_nu

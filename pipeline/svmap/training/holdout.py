@@ -9,8 +9,7 @@ from rasterio.windows import Window
 from svmap.analysis.design import ReferenceSample
 from svmap.analysis.reference import Reference
 from svmap.labels.extractor import LabelExtractor
-from svmap.labels.keys import Key
-from svmap.labels.legend import LabelInventory, Legend
+from svmap.labels.legend import Key, LabelInventory, Legend
 from svmap.labels.raster import UNLABELLED, LabelRaster, mix
 from svmap.labels.sampling import LabelledPixels
 from svmap.raster.source import SceneReader
@@ -50,7 +49,7 @@ class _HeldOut:
     def extent(self) -> str:
         return "the training labels"
 
-    def paint(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
+    def rasterize(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
         at = self.samples.pixels - (window.row_off, window.col_off)
         shape = (window.height, window.width)
         if not (inside := ((at >= 0) & (at < shape)).all(axis=1)).any():

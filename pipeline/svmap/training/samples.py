@@ -10,8 +10,7 @@ import numpy as np
 from svmap.errors import InputError, listing
 from svmap.features.feature_set import FeatureSet
 from svmap.labels.ground import Ground, Places, locate
-from svmap.labels.legend import LabelInventory, Legend
-from svmap.labels.numbering import build_legend
+from svmap.labels.legend import LabelInventory, Legend, build_legend
 from svmap.labels.sampling import LabelledPixels
 from svmap.labels.spec import ClassSpec
 

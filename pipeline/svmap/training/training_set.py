@@ -8,10 +8,8 @@ import numpy as np
 
 from svmap.errors import InputError, listing
 from svmap.features import expressions
-from svmap.features.feature_set import FeatureSet
-from svmap.features.scaling import Scaling
-from svmap.labels.legend import Class, Legend
-from svmap.labels.numbering import build_legend
+from svmap.features.feature_set import FeatureSet, Scaling
+from svmap.labels.legend import Class, Legend, build_legend
 from svmap.labels.sampling import LabelledPixels, allowance, lowest, priorities_of
 from svmap.labels.spec import SamplingSettings
 from svmap.record import Array, Record

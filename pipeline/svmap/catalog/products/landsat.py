@@ -49,7 +49,7 @@ def describe(path: str, metadata: bytes, locate: Locate) -> Product:
         quality = MaskSpec(path=locate(file), bits=_QA_PIXEL_BITS)
     elif mtl.get("COLLECTION_NUMBER") == "01" and (file := mtl.get("FILE_NAME_BAND_QUALITY")):
         quality = MaskSpec(path=locate(file), bits=_COLLECTION_1_BITS)
-    notes = ["has no reflectance factors, so its values are radiance"] * in_radiance
+    notes = ["has no reflectance factors, so its values are radiance"] if in_radiance else []
     return Product(path, bands, quality, notes=notes)
 
 

@@ -16,6 +16,7 @@ from svmap.errors import InputError, listing
 _MOST_METADATA_BYTES = 16 << 20
 _MOST_GZIP_BYTES = 64 << 20
 _BROKEN_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError)
+_MALFORMED = (ParseError, LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
 
 class Band(NamedTuple):
@@ -26,9 +27,8 @@ class Band(NamedTuple):
 
     def file(self, resolution: float | None) -> str:
         """The coarsest that is fine enough, which is the least to decode."""
-        return self.files[
-            max((r for r in self.files if r <= (resolution or 0)), default=min(self.files))
-        ]
+        fine_enough = (size for size in self.files if size <= (resolution or 0))
+        return self.files[max(fine_enough, default=min(self.files))]
 
 
 class Product(NamedTuple):
@@ -42,11 +42,8 @@ class Product(NamedTuple):
 
     def files(self) -> list[str]:
         masks = [self.quality.path] if self.quality and self.quality.path else []
-        return [
-            self.metadata,
-            *masks,
-            *(f for band in self.bands.values() for f in band.files.values()),
-        ]
+        images = (file for band in self.bands.values() for file in band.files.values())
+        return [self.metadata, *masks, *images]
 
 
 # Gives the path under which GDAL reads a file that the metadata names.
@@ -65,10 +62,9 @@ class Package:
         path, name = Path(text), text.lower()
         if path.is_dir():
             # An archive is often unpacked into a folder of the same name.
-            found = [
-                str(p.relative_to(path)) for p in (*path.glob("*"), *path.glob("*.SAFE/*.xml"))
-            ]
-            return cls(path, text, found, found)
+            inside = (*path.glob("*"), *path.glob("*.SAFE/*.xml"))
+            names = [str(file.relative_to(path)) for file in inside]
+            return cls(path, text, names, names)
         if name.endswith((".txt", ".xml", ".json")) and path.is_file():
             return cls(path, str(path.parent), [p.name for p in path.parent.iterdir()], [path.name])
         if not (name.endswith((".zip", ".tar", ".tar.gz", ".tgz")) and path.is_file()):
@@ -86,15 +82,13 @@ class Package:
 
     def metadata(self, pattern: str) -> str | None:
         """The one member whose name fits. Its copies in other formats are the same product."""
-        found = sorted(
-            m for m in self.candidates if re.fullmatch(pattern, PurePosixPath(m).name, re.I)
-        )
-        if len(products := {PurePosixPath(member).with_suffix("") for member in found}) > 1:
+        fits = [m for m in self.candidates if re.fullmatch(pattern, PurePosixPath(m).name, re.I)]
+        if len(products := {PurePosixPath(member).with_suffix("") for member in fits}) > 1:
             raise InputError(
                 f"{self.path} holds several products: {listing(sorted(products))}. "
                 "Name the metadata file of one, or use a `glob` of them."
             )
-        return found[-1] if found else None
+        return max(fits, default=None)
 
     def parse(self, member: str, describe: Callable[[str, bytes, Locate], Product]) -> Product:
         folder = PurePosixPath(member).parent
@@ -110,15 +104,7 @@ class Package:
             return describe(locate(PurePosixPath(member).name), self._read(member), locate)
         except InputError:
             raise
-        except (
-            *_BROKEN_ARCHIVE,
-            ParseError,
-            LookupError,
-            ValueError,
-            TypeError,
-            AttributeError,
-            ArithmeticError,
-        ) as error:
+        except (*_BROKEN_ARCHIVE, *_MALFORMED) as error:
             lacks = f": it lacks {error}" if isinstance(error, KeyError) else ""
             raise InputError(
                 f"Cannot understand the metadata {PurePosixPath(member).name} of "

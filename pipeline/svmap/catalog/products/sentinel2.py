@@ -38,10 +38,8 @@ def describe(path: str, metadata: bytes, locate: Locate) -> Product:
     files: dict[str, dict[float, str]] = {}
     offsets, steps = {}, None
     for element in ElementTree.fromstring(metadata).iter():
-        tag, text = (
-            element.tag.rpartition("}")[2].removeprefix("L2A_"),
-            (element.text or "").strip(),
-        )
+        tag = element.tag.rpartition("}")[2].removeprefix("L2A_")
+        text = (element.text or "").strip()
         if tag.startswith("IMAGE_FILE") and (match := re.search(r"_(\w{3})(?:_(\d\d)m)?$", text)):
             files.setdefault(match[1], {})[float(match[2] or 0)] = locate(f"{text}.jp2")
         elif tag in ("QUANTIFICATION_VALUE", "BOA_QUANTIFICATION_VALUE"):
@@ -51,16 +49,11 @@ def describe(path: str, metadata: bytes, locate: Locate) -> Product:
     if steps is None or not files.keys() & _NAMES:
         raise KeyError("QUANTIFICATION_VALUE" if steps is None else "IMAGE_FILE")
 
-    bands = {
-        name: Band(
-            files[code],
-            1 / steps,
-            (offsets[number] if offsets else 0) / steps,
-            name in _ATMOSPHERIC,
-        )
-        for number, (code, name) in enumerate(_NAMES.items())
-        if code in files
-    }
+    bands = {}
+    for number, (code, name) in enumerate(_NAMES.items()):
+        if code in files:
+            offset = offsets[number] if offsets else 0
+            bands[name] = Band(files[code], 1 / steps, offset / steps, name in _ATMOSPHERIC)
     quality = None
     if classes := files.get("SCL"):
         quality = MaskSpec(path=classes[min(classes)], invalid=_SCL_INVALID)
