@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler
 from basecase import BANDS, ROOT, image, mask, svmap
 
 SENSOR = """
-from svmap.catalog.products.product import Band, Product
+from svmap.catalog.products import Band, Product
 
 METADATA = "toy.txt"
 

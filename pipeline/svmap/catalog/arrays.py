@@ -1,4 +1,4 @@
-"""Scenes as lazy xarray arrays, with coordinates and a CRS in rioxarray's convention."""
+"""Open scenes as lazy xarray arrays, and take arrays as scenes."""
 
 import os
 from collections.abc import Mapping, Sequence

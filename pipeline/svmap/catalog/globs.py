@@ -1,4 +1,4 @@
-"""The scenes that a `glob` stands for, and their names."""
+"""Find and name the scenes that a `glob` stands for."""
 
 import glob
 import re
@@ -15,13 +15,13 @@ _PACKAGING = re.compile(r"(_MTL\.\w+|(\.SAFE)?(\.zip)?|\.tar(\.gz)?)$", re.IGNOR
 
 
 def scene_name(path: Path) -> str:
-    """The name without its extension, or without a product's packaging."""
+    """Return the file's name without its extension, or without a product's packaging."""
     bare = _PACKAGING.sub("", path.name)
     return bare if bare != path.name or path.is_dir() else path.stem
 
 
 def check_names(scenes: list[tuple[str, SceneSpec]]) -> None:
-    """Each name must make a file name of its own, also where letter case is ignored."""
+    """Check that each name makes a file name of its own, also where letter case is ignored."""
     seen: dict[str, SceneSpec] = {}
     for name, spec in scenes:
         if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name) or len(name.encode()) > 200:
@@ -44,7 +44,7 @@ class Globs:
     _cache: dict[str, list[Path]] = field(default_factory=dict)
 
     def expand(self, entries: Mapping[str, SceneSpec]) -> dict[str, dict[str, SceneSpec]]:
-        """Each entry's scenes by name, with no glob left in them."""
+        """Return each entry's scenes by name, with no glob left in them."""
         expanded = {key: self.scenes(key, spec) for key, spec in entries.items()}
         check_names([scene for scenes in expanded.values() for scene in scenes])
         return {key: dict(scenes) for key, scenes in expanded.items()}
@@ -52,7 +52,7 @@ class Globs:
     def scenes(
         self, key: str, spec: SceneSpec, within: Sequence[Path] = ()
     ) -> list[tuple[str, SceneSpec]]:
-        """`within` holds the folders that an enclosing glob has matched, this scene's first."""
+        """Expand one entry. `within` has the folders of an enclosing glob, this scene's first."""
         if spec.glob is None:
             return [(key, self._resolved(key, spec, within))]
         pattern = spec.glob
@@ -107,7 +107,7 @@ class Globs:
         return spec.model_copy(update=changes)
 
     def _find(self, key: str, path: str, within: Sequence[Path]) -> str:
-        """The match in the folder. If no folder has one, a file that all share, such as terrain."""
+        """Find the folder's match or, if no folder has one, a shared file such as terrain."""
         if not Path(path).is_relative_to(self.folder):
             return path
         pattern = Path(path).relative_to(self.folder)

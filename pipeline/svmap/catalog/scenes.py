@@ -1,4 +1,4 @@
-"""From the config's description of a scene to the scene, and to the files behind it."""
+"""Open the scene that a config describes, and list the files behind it."""
 
 import contextlib
 import math
@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from svmap.catalog.products import find_product
-from svmap.catalog.products.product import Product
+from svmap.catalog.products import Product, find_product
 from svmap.catalog.spec import MaskSpec, SceneSpec
 from svmap.errors import InputError, counted
 from svmap.files import stamp
@@ -75,14 +74,14 @@ def _or_unreadable(spec: SceneSpec) -> Scene:
 
 
 def _masks_entries(spec: SceneSpec) -> bool:
-    """Whether the mask is meant for each entry: cloud has to go before dates are joined."""
+    """Tell whether the mask is meant for each entry: cloud has to go before dates are joined."""
     if not spec.entries or not isinstance(spec.mask, MaskSpec):
         return bool(spec.entries)
     return not spec.mask.path and not (spec.stack and spec.mask.band)
 
 
 def _handed_down(spec: SceneSpec, entry: SceneSpec) -> SceneSpec:
-    """An entry with the keys of the scene round it, except where it has its own."""
+    """Give an entry the keys of the scene round it, except where it has its own."""
     shared = spec.overrides
     if _masks_entries(spec):
         shared["mask"] = spec.mask
@@ -107,7 +106,7 @@ def _renamed(spec: SceneSpec, bands: Bands) -> Bands:
 
 
 def _open_product(spec: SceneSpec, product: Product) -> Scene:
-    """A stack of band files, with the metadata's units unless the config has others."""
+    """Stack a product's band files, in the metadata's units unless the config has others."""
     entries = {}
     for name, band in product.bands.items():
         own: dict[str, Any] = {"scale": band.scale, "offset": band.offset}
@@ -161,7 +160,7 @@ def _as_stored(spec: SceneSpec) -> SceneSpec:
 
 
 def scene_paths(spec: SceneSpec) -> Iterator[str]:
-    """The files and folders that the config names for this scene."""
+    """Yield the files and folders that the config names for this scene."""
     mask = spec.mask.path if isinstance(spec.mask, MaskSpec) else None
     yield from (file_behind(path) for path in (spec.path, mask, spec.clip) if path)
     for entry in spec.entries:
@@ -169,7 +168,7 @@ def scene_paths(spec: SceneSpec) -> Iterator[str]:
 
 
 def fingerprint_scene(spec: SceneSpec) -> tuple[list[Any], int]:
-    """A value that changes whenever one of the scene's files does, and their size in bytes."""
+    """Return a value that changes with any of the scene's files, and their size in bytes."""
     stamps: list[Any] = []
     for path in scene_paths(spec):
         product = None

@@ -1,4 +1,4 @@
-"""How the config describes a scene."""
+"""The settings that describe a scene."""
 
 import glob
 import math
@@ -88,7 +88,7 @@ class SceneSpec(Section):
     @field_validator("nodata")
     @classmethod
     def _finite(cls, nodata: float | str | None) -> float | str | None:
-        """NaN and infinity are no data whatever the config says."""
+        """Take NaN and infinity as `none`, since they are no data whatever the config says."""
         return "none" if isinstance(nodata, float) and not math.isfinite(nodata) else nodata
 
     @field_validator("glob")
@@ -102,7 +102,7 @@ class SceneSpec(Section):
     @field_validator("stack", mode="before")
     @classmethod
     def _globbed(cls, given: Any) -> Any:
-        """`stack: {glob: ...}` is a glob as in the other forms, and no entry of that name."""
+        """Read `stack: {glob: ...}` as a glob, as in the other forms, and not as an entry."""
         is_scene = isinstance(given, dict) and given.keys() <= cls.model_fields.keys()
         is_glob = is_scene and isinstance(given.get("glob"), str) and glob.has_magic(given["glob"])
         return {"glob": given} if is_glob else given

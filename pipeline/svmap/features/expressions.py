@@ -1,4 +1,4 @@
-"""Indices as arithmetic over band names. They are parsed into a tree, and never run as code."""
+"""Parse indices, which are arithmetic over band names, into a tree. They are never run as code."""
 
 import ast
 import re
@@ -37,7 +37,7 @@ Tree = float | str | tuple[Any, ...]
 
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Tree:
-    """Raises ValueError with advice for the user."""
+    """Parse an expression, or raise ValueError with advice for the user."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"an expression may have up to {MAX_LENGTH} characters")
     python = re.sub(r"""('[^']*'|"[^"]*")|\^""", lambda match: match[1] or "**", text)
@@ -55,7 +55,7 @@ def parse(text: str) -> Tree:
 
 
 def names_in(tree: Tree) -> tuple[str, ...]:
-    """In order of first use."""
+    """List an expression's band names in order of first use."""
     if isinstance(tree, tuple):
         return tuple(dict.fromkeys(name for operand in tree[1:] for name in names_in(operand)))
     return (tree,) if isinstance(tree, str) else ()

@@ -28,7 +28,7 @@ class Feature:
     limits: tuple[float, float] | None = None  # an index is clipped to these
 
     def is_sound(self) -> bool:
-        """For one that was read from a file."""
+        """Tell whether a feature that was read from a model file can be computed."""
         if self.kind == "index":
             names = names_in(parse(self.expression or ""))
             return len(names) == len(self.bands) and self.window == 1
@@ -74,7 +74,7 @@ class FeatureSet:
 
     @property
     def bands(self) -> tuple[str, ...]:
-        """Those that are read."""
+        """The names of the bands that have to be read."""
         return tuple(dict.fromkeys(band for feature in self.features for band in feature.bands))
 
     @property
@@ -82,13 +82,13 @@ class FeatureSet:
         return max(feature.window for feature in self.features) // 2
 
     def bind(self, name: str, scene: Scene) -> SceneReader:
-        """The scene's bands that this recipe reads, in its order."""
+        """Make a reader of the scene that gives `bands`, in that order."""
         view = scene.view(self.source.match(self.bands, scene.bands, name))
         return SceneReader(name, view, self.halo)
 
 
 def _indices(name: str, expression: str, source: Bands) -> Iterator[Feature]:
-    """One for the scene, or one for each entry of a stack that has the bands."""
+    """Yield the index once for the scene, or for each entry of a stack that has the bands."""
     needed = names_in(parse(expression))
     if not (sets := source.find_sets(needed)):
         raise InputError(
@@ -101,12 +101,12 @@ def _indices(name: str, expression: str, source: Bands) -> Iterator[Feature]:
 
 
 def band_values(patch: Patch, at: np.ndarray) -> np.ndarray:
-    """(bands, n) at flat positions of the window."""
+    """Return the (bands, n) values at flat positions of the window."""
     return patch.values[:, *np.divmod(at, patch.valid.shape[1])]
 
 
 def compute(feature_set: FeatureSet, patch: Patch, at: np.ndarray) -> Iterator[np.ndarray]:
-    """Each feature in turn, unscaled and unrounded, at flat positions of valid pixels."""
+    """Yield each feature, unscaled and unrounded, at flat positions of valid pixels."""
     width, halo = patch.valid.shape[1], patch.halo
     top, bottom = (at.min() // width, at.max() // width + 1) if len(at) else (0, 0)
     at = at - top * width
@@ -138,7 +138,7 @@ def compute(feature_set: FeatureSet, patch: Patch, at: np.ndarray) -> Iterator[n
 
 @np.errstate(all="ignore")
 def index_values(tree: Tree, bands: Mapping[str, np.ndarray]) -> np.ndarray:
-    """0 where the result is undefined, as for 0/0."""
+    """Evaluate an index, with 0 where it is undefined, as for 0/0."""
     values = _value(tree, bands)
     return np.where(np.isfinite(values), values, 0.0)
 
@@ -151,14 +151,14 @@ def _value(node: Tree, bands: Mapping[str, np.ndarray]) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """scaled = (feature - centre) / spread, in float64, then rounded once to float32."""
+    """Computes (feature - centre) / spread in float64, and rounds it once to float32."""
 
     centre: np.ndarray
     spread: np.ndarray
 
     @classmethod
     def fit(cls, features: np.ndarray, method: str) -> Self:
-        """From (features, n) training values, none of them constant."""
+        """Fit to (features, n) training values, of which no feature is constant."""
         if method == "standard":
             return cls(features.mean(axis=1), features.std(axis=1))
         low, high = features.min(axis=1) / 2, features.max(axis=1) / 2
@@ -166,7 +166,7 @@ class Scaling:
 
     @np.errstate(over="ignore")
     def __call__(self, features: Iterator[np.ndarray] | np.ndarray, count: int) -> np.ndarray:
-        """(count, features) float32, laid out feature by feature. What overflows is infinite."""
+        """Return (count, features) float32 in column-major order. What overflows is infinite."""
         scaled = np.empty((len(self.centre), count), np.float32)
         for k, values in zip(range(len(scaled)), features, strict=True):
             centred = np.subtract(values, self.centre[k], dtype=np.float64)

@@ -1,4 +1,4 @@
-"""The square windows round a band's pixels, and the mean and deviation of what is valid in them.
+"""Compute the mean and deviation of the valid pixels in a square round each pixel of a band.
 
 Each sum adds its terms in one fixed order, down and then across, so a pixel's value does not depend
 on the tile. Running sums would be quicker for large windows, but round differently in each tile.
@@ -15,7 +15,7 @@ from svmap.simd import jit
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
-    """The arrays have side // 2 more pixels on every side than a statistic does."""
+    """A band's squares. The arrays have side // 2 more pixels on every side than a statistic."""
 
     values: np.ndarray
     valid: np.ndarray
@@ -23,7 +23,7 @@ class Neighbourhoods:
 
     @cached_property
     def moments(self) -> np.ndarray:
-        """(2, row, column): the means and the standard deviations."""
+        """The means and the standard deviations, as (2, row, column)."""
         height, width = (size - self.side + 1 for size in self.valid.shape)
         down, across = np.empty((3, self.valid.shape[1])), np.empty((3, width))
         values, moments = (
@@ -43,7 +43,7 @@ def _statistics(
     across: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    """`down` and `across` are scratch rows for the count, the sum and the sum of squares."""
+    """Fill `moments`. `down` and `across` are scratch rows: count, sum and sum of squares."""
     for row in range(moments.shape[1]):
         for term in range(3):
             _clear(down[term])

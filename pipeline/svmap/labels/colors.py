@@ -1,4 +1,4 @@
-"""Colours for the classes that were given none."""
+"""Choose colours for the classes that were given none."""
 
 import colorsys
 import itertools
@@ -24,7 +24,7 @@ _USUAL = {
 
 
 def with_default_colors(names: Sequence[str], given: Sequence[str | None]) -> list[str]:
-    """Fills the gaps in `given` with distinct colours. Water is blue, forest green, and so on."""
+    """Fill the gaps in `given` with distinct colours. Water is blue, forest green, and so on."""
     colors = {at: color for at, color in enumerate(given) if color}
     for pattern, color in _USUAL.items():
         fitting = [at for at, name in enumerate(names) if re.search(pattern, name, re.IGNORECASE)]

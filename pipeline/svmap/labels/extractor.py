@@ -29,7 +29,7 @@ _NO_DATA = "where the scene has no data"
 def open_labels(
     spec: LabelSpec, grid: Grid, zero_is_class: bool, *, regions: bool = True
 ) -> LabelSource:
-    """Without `regions`, a mask does not spend time on finding its patches."""
+    """Put labels on a grid. Without `regions`, a mask does not spend time on finding patches."""
     try:
         crs = spec.crs and pyproj.CRS(spec.crs).to_wkt()
     except pyproj.exceptions.CRSError:
@@ -60,7 +60,7 @@ class Piece(NamedTuple):
 
 @dataclass
 class LabelExtractor:
-    """Iterate `pieces`, and then ask for the `notes` on what was dropped."""
+    """Reads a scene under its labels. Iterate `pieces`, then see `notes` for what was dropped."""
 
     scene: SceneReader
     sources: Sequence[LabelSource]
@@ -72,7 +72,7 @@ class LabelExtractor:
     def pieces(
         self, positions: Mapping[Key, int], report: Progress, threads: int = 1
     ) -> Iterator[Piece]:
-        """In a fixed order. Other threads only paint and read ahead."""
+        """Yield the labelled pixels in a fixed order. Other threads only read ahead."""
         windows = list(tiles(self.scene.grid.window, _SIDE, _SIDE))
         landed = [False] * len(self.sources)
 
@@ -90,7 +90,7 @@ class LabelExtractor:
 
         read = prefetch_map(lambda part: (*part, self.scene.read(part[0])), parts(), threads)
         for window, labels, patch in read:
-            if len((piece := self._piece(window, labels, patch)).at):
+            if (piece := self._piece(window, labels, patch)).at.size:
                 yield piece
         report(len(windows), len(windows))
         if not all(landed):
@@ -113,7 +113,7 @@ class LabelExtractor:
 
     @property
     def disputed(self) -> int:
-        """The pixels that were dropped although the scene has data there."""
+        """The number of pixels that were dropped although the scene has data there."""
         return sum(count for why, count in self._dropped.items() if why != _NO_DATA)
 
     def _drop(self, why: str, where: np.ndarray) -> None:

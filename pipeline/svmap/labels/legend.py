@@ -18,13 +18,13 @@ Key = int | str
 
 
 def tidy(text: str) -> str:
-    """Without control characters, which XML cannot hold, and without stray spaces."""
+    """Remove control characters, which XML cannot hold, and stray spaces."""
     text = re.sub(r"[\x00-\x1f\x7f\ufeff\ufffe\uffff]", " ", unicodedata.normalize("NFC", text))
     return " ".join(text.replace("\N{ZERO WIDTH SPACE}", "").split())
 
 
 def key_of(value: Any) -> Key | None:
-    """1, 1.0 and "1" are one label. A fraction is text, and a blank is None."""
+    """Normalise a label, so that 1, 1.0 and "1" are one. A fraction is text, and a blank None."""
     text = tidy(str(value)) if value is not None and value == value else ""
     if isinstance(value, str) and not re.fullmatch(r"[-+]?\d{1,18}(\.\d*)?", text):
         return text.casefold() or None
@@ -85,7 +85,7 @@ class Legend:
         return len(self.classes)
 
     def knowing(self, configured: Mapping[int, ClassSpec]) -> "Legend":
-        """With the labels that the config gives to these codes, as for a saved model's test."""
+        """Add the labels that the config gives to these codes, as for a saved model's test."""
         claims, classes = _claims(configured), []
         for entry in self.classes:
             if entry.code in configured:
@@ -117,7 +117,7 @@ class Legend:
 
 
 def _claims(configured: Mapping[int, ClassSpec]) -> dict[Any, int]:
-    """The labels that `classes` gives to a code, by `from` or by a name that is text."""
+    """Map the labels that `classes` claims, by `from` or by a name that is text, to codes."""
     claimed: dict[Any, int] = {}
     for code, spec in configured.items():
         name = key_of(spec.name)
@@ -132,7 +132,7 @@ def _claims(configured: Mapping[int, ClassSpec]) -> dict[Any, int]:
 def build_legend(
     configured: Mapping[int, ClassSpec], files: Sequence[LabelInventory], fewest: int = 2
 ) -> tuple[Legend, list[str]]:
-    """The classes that the training labels hold, and notes."""
+    """Name and number the classes that the training labels hold. Notes are returned too."""
     names, claimed = _given_names(configured, files), _claims(configured)
     codes = _given_codes(files, claimed, names)
     spellings: dict[Key, Counter[str]] = {}
@@ -184,7 +184,7 @@ def build_legend(
 def _given_names(
     configured: Mapping[int, ClassSpec], files: Sequence[LabelInventory]
 ) -> dict[int, str]:
-    """By code: the config's, else the masks' own."""
+    """Map codes to the config's names, or else to the masks' own."""
     names: dict[int, str] = {}
     for file in files:
         for code, name in file.names.items():
@@ -199,7 +199,7 @@ def _given_names(
 def _given_codes(
     files: Sequence[LabelInventory], claimed: Mapping[Key, int], names: Mapping[int, str]
 ) -> dict[Key, int]:
-    """For the labels that the config claims, that are numbers, or that are some code's name."""
+    """Find the codes of the labels that the config claims, are numbers, or name a code."""
     by_name, codes = {key_of(name): code for code, name in names.items()}, {}
     for file in files:
         for key in file.spellings:
@@ -222,7 +222,7 @@ def _given_codes(
 
 
 def _alphabetical(key: Key) -> tuple[str, str]:
-    """É sorts with E."""
+    """Make a sort key under which É goes with E."""
     letters = unicodedata.normalize("NFD", str(key))
     return "".join(c for c in letters if not unicodedata.combining(c)), letters
 

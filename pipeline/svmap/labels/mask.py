@@ -139,7 +139,7 @@ class MaskLabels:
 
 
 def patch_regions(classes: np.ndarray, window: Window, lattice: Lattice) -> np.ndarray:
-    """A uint64 region for each labelled pixel of `classes`, which covers `window`.
+    """Give a uint64 region to each labelled pixel of `classes`, which covers `window`.
 
     A small patch is known by its class and bounding box, and part of a large one by its class and
     block. Neither depends on the window, for pixels at least PATCH_SIDE from where it cuts a mask.

@@ -1,4 +1,4 @@
-"""Points in a CSV file, as spreadsheets save them."""
+"""Read points from a CSV file, as spreadsheets save them."""
 
 import contextlib
 import csv
@@ -51,7 +51,7 @@ class CsvTable:
         return list(map(_with_point, self._columns[field]))
 
     def rows_where(self, condition: str) -> np.ndarray:
-        """Raises ValueError for a condition that is not valid SQL over the columns."""
+        """Find the rows that meet an SQL condition, or raise ValueError if it is not valid."""
         names = list({name.casefold(): name for name in self._columns}.values())
         columns = ", ".join('"{}" NUMERIC'.format(name.replace('"', '""')) for name in names)
         cells = ([_with_point(cell) or None for cell in self._columns[name]] for name in names)
@@ -77,7 +77,7 @@ class CsvTable:
         return np.where(np.isnan(x + y), np.array(None), shapely.points(x, y))
 
     def _decimal_mark(self, texts: Sequence[str]) -> str:
-        """One for the file. 500,035 alone could be either; 4,999,965 or 12,5 settles it."""
+        """Find the file's decimal mark. 500,035 fits either; 4,999,965 or 12,5 settles it."""
         evidence: dict[str, str] = {}
         for text in texts:
             if marks := re.findall("[.,]", text):
@@ -115,14 +115,14 @@ def _with_point(cell: str) -> str:
 
 
 def _find(header: Sequence[str], patterns: Sequence[str]) -> tuple[int, ...]:
-    """A column for each pattern, or none at all. Units in brackets and punctuation do not count."""
+    """Find a column for each pattern, or none at all, ignoring bracketed units and punctuation."""
     names = [re.sub(r"[(\[].*|[\W_]", "", name.casefold()) for name in header]
     matches = [[at for at, name in enumerate(names) if re.fullmatch(p, name)] for p in patterns]
     return tuple(columns[0] for columns in matches) if all(matches) else ()
 
 
 def _parse(path: str) -> tuple[list[str], dict[int, list[str]]]:
-    """The header, and each row's line number and cells."""
+    """Return the header, and each row's cells by line number."""
     try:
         text = Path(path).read_text("utf-8-sig")
     except UnicodeDecodeError:

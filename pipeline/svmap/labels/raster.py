@@ -1,4 +1,4 @@
-"""Labels as they fall on a window of a scene, whatever file they came from."""
+"""Hold labels as they fall on a window of a scene, whatever file they came from."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -26,14 +26,14 @@ class LabelSource(Protocol):
     notes: list[str]
 
     def extent(self) -> str:
-        """For messages."""
+        """Describe where the labels lie, for a message."""
 
     def rasterize(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
-        """None where there is certainly no label."""
+        """Put the labels on a window, as new arrays. None means that it certainly has none."""
 
 
 def overlay(rasters: Sequence[LabelRaster | None]) -> LabelRaster | None:
-    """All the labels together. Where they disagree the pixel is contested, in any order."""
+    """Combine labels. Where they disagree the pixel is contested, whatever their order."""
     layers = [raster for raster in rasters if raster is not None]
     if not layers:
         return None
@@ -47,7 +47,7 @@ def overlay(rasters: Sequence[LabelRaster | None]) -> LabelRaster | None:
 
 
 def crs_notes(name: str, crs: str | None, scene: Grid) -> list[str]:
-    """What is assumed when only one of a label file and its scene has a CRS."""
+    """Say what is assumed when only one of a label file and its scene has a CRS."""
     if bool(crs) == bool(scene.crs):
         return []
     return [f"Only one of {name} and its scene has a CRS. They were taken to share it."]
@@ -58,7 +58,7 @@ def hash64(data: bytes) -> int:
 
 
 def mix(salt: int, *numbers: Any) -> np.ndarray:
-    """A uint64 hash of arrays of integers, element by element (SplitMix64's finaliser)."""
+    """Hash arrays of integers to uint64, element by element, with SplitMix64's finaliser."""
     state = np.array([salt], np.uint64)
     for number in numbers:
         state = state + np.asarray(number).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
@@ -78,7 +78,7 @@ class Lattice(NamedTuple):
 
     @classmethod
     def of(cls, grid: Grid, mask: str = "") -> "Lattice":
-        """Where no geotransform says which scenes show one place, it is those with one `mask`."""
+        """Number a grid's pixels. Scenes with no geotransform are one place if `mask` is equal."""
         if not grid.has_lattice:
             return cls(hash64(mask.encode()), 0, 0)
         column, row = ~grid.transform @ (0, 0)

@@ -1,4 +1,4 @@
-"""A seeded sample of labelled pixels, drawn in one pass and in bounded memory.
+"""Draw a seeded sample of labelled pixels, in one pass and in bounded memory.
 
 Each pixel's priority is a hash of the seed and its place, and a class's sample is its pixels of
 lowest priority. That is uniform within the class, whatever order the pixels arrive in.
@@ -42,11 +42,11 @@ class LabelledPixels:
         return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
     def thinned(self, total: int) -> np.ndarray:
-        """The positions of up to `total` of them, chosen as a smaller sample would have been."""
+        """Return the positions of up to `total` pixels, as a smaller sample would hold them."""
         return lowest(self.classes, self.priorities, quotas(np.bincount(self.classes), total))
 
     def first(self, quotas: np.ndarray) -> Self:
-        """Each class's quota of lowest priority, in order of class and then priority."""
+        """Keep each class's quota of lowest priority, in order of class and then priority."""
         return self[lowest(self.classes, self.priorities, quotas)]
 
 
@@ -56,7 +56,7 @@ def priorities_of(seed: int, scene: int, pixels: np.ndarray) -> np.ndarray:
 
 
 def quotas(counts: np.ndarray, total: int) -> np.ndarray:
-    """`total` pixels in the classes' own shares, but with a floor for the rare ones."""
+    """Share out `total` pixels in the classes' proportions, with a floor for the rare ones."""
     if counts.sum() <= total:
         return counts
     floors = np.minimum(counts, max(1, min(RARE_FLOOR, total // (2 * len(counts)))))
@@ -73,7 +73,7 @@ def quotas(counts: np.ndarray, total: int) -> np.ndarray:
 
 
 def allowance(settings: SamplingSettings, counts: np.ndarray, factor: float = 1.0) -> np.ndarray:
-    """How many of each class's `counts` pixels the settings ask for, times `factor`."""
+    """Return how many of each class's `counts` pixels the settings ask for, times `factor`."""
     if settings.per_class:
         allowed = np.minimum(counts, round(settings.per_class * factor))
     elif settings.total == "all":
@@ -103,7 +103,7 @@ class Reservoir:
         priorities: np.ndarray,
         fetch: Callable[[np.ndarray], LabelledPixels],
     ) -> None:
-        """`fetch` builds the samples for those positions of `classes` that are worth keeping."""
+        """Consider more pixels. `fetch` builds the samples at the positions worth keeping."""
         self.counts += np.bincount(classes, minlength=len(self.counts))
         # The rate at which a class is sampled only falls as more pixels come. With this margin,
         # a pixel that the final quota needs is practically never dropped.
@@ -122,7 +122,7 @@ class Reservoir:
 
 
 def lowest(classes: np.ndarray, priorities: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The positions of each class's `counts` lowest priorities, by class and then priority."""
+    """Find each class's `counts` lowest priorities, in order of class and then priority."""
     order = np.lexsort((priorities, classes))
     ordered = classes[order]
     rank = np.arange(len(order)) - np.searchsorted(ordered, ordered)

@@ -31,7 +31,7 @@ class VectorTable(NamedTuple):
 
 
 def is_table(path: str) -> bool:
-    """As against a raster."""
+    """Tell a vector or CSV file from a raster."""
     if path.lower().endswith((".xlsx", ".xls", ".ods")):
         raise InputError(f"{path} is a spreadsheet. Save its points as 'CSV UTF-8'.")
     return path.lower().endswith(CSV_SUFFIXES) or bool(spatial_layers(path))
@@ -51,7 +51,7 @@ def fields_of(spec: LabelSpec) -> list[str]:
 
 
 def read_table(spec: LabelSpec, crs: str | None) -> VectorTable:
-    """`crs` overrides the file's own."""
+    """Read each feature's geometry and class. `crs` overrides the file's own."""
     path, frame = spec.labels, spec.data
     if frame is not None:
         column = frame.rename(columns=str)[_pick(path, "field", spec.field, fields_of(spec))]
@@ -90,7 +90,7 @@ def _reading(spec: LabelSpec) -> Iterator[None]:
 
 
 def _require_known(spec: LabelSpec, fields: list[str]) -> None:
-    """SQLite takes a misspelt name in double quotes as text, and the filter then passes all."""
+    """Check quoted names: SQLite takes a misspelt one as text, and the filter then passes all."""
     for name in re.findall(r"""'[^']*'|"([^"]*)\"""", spec.where or ""):
         if name and name.casefold() not in map(str.casefold, fields):
             raise InputError(
@@ -146,12 +146,12 @@ class _Column:
         return len(pairs) == len(self.distinct) == len(other.distinct)
 
     def could_be_codes(self) -> bool:
-        """With one feature for each class, any column goes with the names, even the areas."""
+        """Rule out the likes of areas, which go with the names if each class has one feature."""
         return not self.is_text and (self.sounds_right or len(self.distinct) < len(self.keys))
 
 
 def guess_field(spec: LabelSpec, given: str | None) -> FieldGuess:
-    """Where a field of codes and a field of names go together, the map gets both."""
+    """Guess the class field. Where codes and names go together, the map gets both."""
     columns = [c for name in fields_of(spec) if (c := _Column(spec, name)).could_be_the_class()]
     if not columns and not given:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Labels as polygons, lines and points. Each part of a feature is one region."""
+"""Read labels that are polygons, lines or points. Each part of a feature is one region."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -72,7 +72,7 @@ class VectorLabels:
 
 
 def _by_touch(shapes: np.ndarray) -> np.ndarray:
-    """The shapes that label every pixel they touch, for want of a pixel centre inside them."""
+    """Mark the shapes that hold no pixel centre, and so label every pixel that they touch."""
     areas = shapely.area(shapes)
     touching = areas < 1 - 1e-6
     doubtful = np.flatnonzero(~touching & (areas < _SURELY_COVERS))
@@ -87,7 +87,7 @@ def _by_touch(shapes: np.ndarray) -> np.ndarray:
 def _burn(
     shapes: np.ndarray, touching: np.ndarray, window: Window
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first and the last shape on each pixel, counted from 1, and 0 where there is none."""
+    """Return the first and the last shape on each pixel, counted from 1, with 0 for none."""
     size, none = (window.height, window.width), len(shapes) + 1
     first, last = np.full(size, none, np.int32), np.zeros(size, np.int32)
     numbers = np.arange(1, none, dtype=np.int32)

@@ -1,4 +1,4 @@
-"""What the config may do to a scene of any form: rename, mask, resample and clip."""
+"""Rename the bands of a scene of any form, and mask, resample and clip it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ class Masked(Wrapper):
 
 @dataclass(frozen=True)
 class Flags(Wrapper):
-    """A band of stored quality values, as a mask."""
+    """A mask made from a band of quality values."""
 
     invalid: tuple[float, ...]
     bits: tuple[int, ...]

@@ -31,7 +31,7 @@ def lazy(
     dtype: Any,
     lead: tuple[int, ...] = (),
 ) -> dask.array.Array:
-    """An array with a chunk for each tile, of the shape `lead` + (rows, columns)."""
+    """Make an array of the shape `lead` + (rows, columns), with a chunk for each tile."""
     heights = tuple(tile.height for tile in tiles if tile.col_off == 0)
     widths = tuple(tile.width for tile in tiles if tile.row_off == 0)
     name = f"svmap-{os.urandom(16).hex()}"
@@ -43,7 +43,7 @@ def lazy(
 
 
 def georeferenced(data: dask.array.Array, grid: Grid) -> xarray.DataArray:
-    """Coordinates are pixel centres. On a rotated grid they are the 2-D `xc` and `yc`."""
+    """Attach the pixel centres as coordinates. On a rotated grid they are the 2-D `xc` and `yc`."""
     a, b, c, d, e, f = grid.transform[:6]
     reference = {"GeoTransform": " ".join(map(repr, grid.transform.to_gdal()))}
     if grid.crs and not grid.gcps:

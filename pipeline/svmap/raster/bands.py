@@ -1,4 +1,4 @@
-"""Band names: choosing bands, and finding the same ones in another scene."""
+"""Choose bands by name or number, and find the same ones in another scene."""
 
 import re
 from collections.abc import Sequence
@@ -30,9 +30,11 @@ class Bands:
 
     @property
     def usual(self) -> list[int]:
+        """The positions of the bands that are used by default."""
         return [at for at, name in enumerate(self.names) if name not in self.optional]
 
     def one(self, key: str, word: str) -> int:
+        """Find the band that `word` names or numbers in the setting `key`."""
         return self._parse(key, [word])[0]
 
     def find(self, name: str) -> int | None:
@@ -40,28 +42,27 @@ class Bands:
         return folded.index(name.casefold()) if name.casefold() in folded else None
 
     def find_sets(self, names: Sequence[str]) -> dict[str, list[int]]:
-        """Where those bands all occur, by what stands before them: `june_` in a stack, or ''."""
+        """Find where the bands all occur, keyed by their prefix: `june_` in a stack, or ''."""
         ending, sets = f"_{names[0]}".casefold(), {}
         for own in self.names:
             if f"_{own}".casefold().endswith(ending):
                 prefix = own[: -len(names[0])]
-                found = [at for name in names if (at := self.find(prefix + name)) is not None]
-                if len(found) == len(names):
-                    sets[prefix] = found
+                positions = [at for name in names if (at := self.find(prefix + name)) is not None]
+                if len(positions) == len(names):
+                    sets[prefix] = positions
         return sets
 
     def entry(self, word: str) -> str | None:
         return next((own for own in self.entries if own.casefold() == word.casefold()), None)
 
     def entry_of(self, band: str) -> str | None:
-        return max(
-            (own for own in self.entries if band.startswith(f"{own}_")), key=len, default=None
-        )
+        owners = (own for own in self.entries if band.startswith(f"{own}_"))
+        return max(owners, key=len, default=None)
 
     def choose(
         self, wanted: Sequence[str] | None, excluded: Sequence[str], key: str = "features.bands"
     ) -> list[int]:
-        """Positions from 0 for the config's names, numbers and ranges.
+        """Turn the config's names, numbers and ranges into positions from 0.
 
         In a stack of dates, `red` stands for the red band of each, and `june` for all of June's.
         """
@@ -103,29 +104,25 @@ class Bands:
         return positions
 
     def match(self, used: Sequence[str], other: "Bands", scene: str) -> list[int]:
-        """Where `other` has our bands `used`: by name if both have names, else by position."""
+        """Find our bands `used` in `other`: by name if both have names, else by position."""
         if self.named and other.named:
-            found = [other.find(name) for name in used]
-            if missing := [name for name, at in zip(used, found, strict=True) if at is None]:
+            positions = [other.find(name) for name in used]
+            if missing := [name for name, at in zip(used, positions, strict=True) if at is None]:
                 raise InputError(
                     f"Scene '{scene}' lacks the band {listing(missing)}; it has "
                     f"{listing(other.names)}. "
                     + (other.trouble or "If they are only named differently, set `band_names`.")
                 )
-            return [position for position in found if position is not None]
+            return [position for position in positions if position is not None]
+        if len(self.names) == len(other.names):
+            return [self.names.index(name) for name in used]
         ours, theirs = [self.names[at] for at in self.usual], other.usual
-        if (
-            len(self.names) != len(other.names)
-            and len(ours) == len(theirs)
-            and set(used) <= set(ours)
-        ):
+        if len(ours) == len(theirs) and set(used) <= set(ours):
             return [theirs[ours.index(name)] for name in used]  # They differ by a mask band, say.
-        if len(self.names) != len(other.names):
-            advice = "Without names on both they cannot be matched; set `band_names`."
-            if len(other.names) == 1:
-                advice = "If it is one of a scene's band files, join them in a `stack`."
-            raise InputError(
-                f"Scene '{scene}' has {counted(len(other.names), 'band')} where "
-                f"{len(self.names)} are expected ({listing(self.names)}). {advice}"
-            )
-        return [self.names.index(name) for name in used]
+        advice = "Without names on both they cannot be matched; set `band_names`."
+        if len(other.names) == 1:
+            advice = "If it is one of a scene's band files, join them in a `stack`."
+        raise InputError(
+            f"Scene '{scene}' has {counted(len(other.names), 'band')} where "
+            f"{len(self.names)} are expected ({listing(self.names)}). {advice}"
+        )

@@ -1,4 +1,4 @@
-"""Keeping decoded blocks for the neighbouring tiles.
+"""Keep decoded blocks for the neighbouring tiles.
 
 A tile with a halo, or on another grid, cuts through up to nine blocks of a compressed file. Without
 this, each would be decoded that often, and for JPEG 2000 decoding is most of the work.
@@ -19,7 +19,7 @@ _SMALLEST, _LARGEST = 128 * 128, _CAPACITY // 4  # in pixels, and in bytes
 
 
 class Blocks(NamedTuple):
-    """A file that is worth caching."""
+    """A compressed file, read through the cache of blocks."""
 
     path: str
     token: bytes  # new each time that a scene is opened, so that a changed file is read again
@@ -27,6 +27,7 @@ class Blocks(NamedTuple):
     block: tuple[int, int]
 
     def suits(self, window: Window, bytes_per_pixel: int) -> bool:
+        """Tell whether the window cuts through blocks of a size that is worth caching."""
         pixels = self.block[0] * self.block[1]
         axes = zip(window.toranges(), self.block, self.shape, strict=True)
         cuts = any(start % step or (stop % step and stop < n) for (start, stop), step, n in axes)

@@ -1,4 +1,4 @@
-"""A scene that is one raster file."""
+"""Read a scene that is one raster file."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ _NO_MEASUREMENT = np.float32(1e30)  # Fill values lie beyond it, as do NaN and i
 
 @dataclass(frozen=True)
 class StoredBand:
-    """One band as it is stored."""
+    """How a band is stored, and what its stored values mean."""
 
     index: int  # from 1, as GDAL counts
     dtype: str
@@ -36,7 +36,7 @@ class StoredBand:
 
 @dataclass(frozen=True)
 class Raster:
-    """Both the scene and, with fewer bands, its views."""
+    """A raster file. It is both a scene and, with fewer `stored_bands`, a view of it."""
 
     path: str
     grid: Grid
@@ -94,7 +94,7 @@ class Raster:
         return replace(self, stored_bands=tuple(self.stored_bands[band] for band in bands))
 
     def read(self, window: Window, by_band: bool = False) -> Pixels:
-        """With `by_band`, a gap in only some bands is NaN in those, and the pixel stays valid."""
+        """Read a window. With `by_band`, a gap in only some bands is NaN there, and still valid."""
         valid = np.ones((window.height, window.width), np.bool_)
         if self.alpha or self.has_mask:
             with opened(self.path) as dataset:
@@ -142,7 +142,7 @@ class Raster:
 
 
 def blank_of(view: View) -> float | None:
-    """What a stored 0 reads as, for a lone unmarked band. It is fill if other bands are 0 too."""
+    """Return what 0 reads as in a lone band with no nodata. It is fill if others are 0 too."""
     files = [leaf for leaf in walk(view) if isinstance(leaf, Raster)]
     blanks = {file.stored_bands[0].offset if file.is_unmarked else None for file in files}
     return blanks.pop() if view.count == len(blanks) == 1 else None
@@ -159,7 +159,7 @@ def _usual_fill(stored: np.ndarray) -> np.ndarray:
 
 
 def _require_whole(dataset: Any, path: str) -> None:
-    """GDAL reads the missing end of an ENVI file as zeros."""
+    """Check an ENVI file's size, because GDAL reads a missing end as zeros."""
     header = dataset.tags(ns="ENVI")
     values = dataset.count * dataset.height * dataset.width
     needed = int(header.get("header_offset", 0)) + values * np.dtype(dataset.dtypes[0]).itemsize
@@ -171,7 +171,7 @@ def _require_whole(dataset: Any, path: str) -> None:
 
 
 def _true_alpha(dataset: Any) -> int | None:
-    """The band that is transparency. GDAL tags the fourth 8-bit band so, even when it is nir."""
+    """Find the transparency band. GDAL tags the fourth 8-bit band so, even when it is nir."""
     if ColorInterp.alpha not in dataset.colorinterp:
         return None
     index = dataset.colorinterp.index(ColorInterp.alpha) + 1

@@ -1,4 +1,4 @@
-"""Telling when a raster or vector data set has changed, through any of its files."""
+"""Tell when a raster or vector data set has changed, through any of its files."""
 
 import contextlib
 import hashlib
@@ -20,7 +20,7 @@ _CACHES = (".aux.xml", ".ovr")
 
 
 def fingerprint(path: str) -> list[Any]:
-    """An entry for each file, which starts with its name and its `stamp`."""
+    """List the files of a data set, each as its name, its `stamp` and any digest of its header."""
     files: dict[str, Any] = {}
     pending = [path]
     while pending:
@@ -41,7 +41,7 @@ def fingerprint(path: str) -> list[Any]:
 
 
 def _behind(name: str) -> Iterator[str]:
-    """The files that GDAL's own list leaves out."""
+    """Yield the files that GDAL's own list leaves out."""
     file = Path(name)
     if archived := re.match(r"/vsi(?:zip|tar|gzip)/(.*)", name):
         inner = Path(archived[1].replace("{", "").replace("}", ""))
@@ -56,7 +56,7 @@ def _behind(name: str) -> Iterator[str]:
 
 
 def fingerprint_labels(labels: str) -> list[Any]:
-    """Changes whenever the labels do, or a mask's class names or colours."""
+    """Return a value that changes whenever the labels do, or a mask's class names or colours."""
     files = fingerprint(labels)
     with contextlib.suppress(InputError), opened(labels) as dataset:
         files.append(repr((category_names(dataset), palette(dataset))))

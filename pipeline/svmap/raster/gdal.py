@@ -1,4 +1,4 @@
-"""Opening rasters, with GDAL's failures put in users' words."""
+"""Open rasters and read their metadata, with GDAL's failures put in users' words."""
 
 import math
 import re
@@ -33,7 +33,7 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
-    """A dataset for this thread alone. Closing it frees its blocks, so memory stays flat."""
+    """Open a dataset for this thread alone. Closing frees its blocks, so memory stays flat."""
     try:
         with rasterio.Env(**_READING), rasterio.open(path) as dataset:
             yield dataset
@@ -49,7 +49,7 @@ def opened(path: str) -> Iterator[Any]:
 
 
 def dataset_at(path: str) -> str:
-    """What GDAL opens for a path that names an ENVI header, or an archive of one raster."""
+    """Turn the path of an ENVI header, or of a zip of one raster, into what GDAL opens."""
     file = Path(path)
     if file.suffix.lower() == ".hdr":
         ends = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
@@ -58,7 +58,7 @@ def dataset_at(path: str) -> str:
 
 
 def variables(dataset: Any) -> dict[str, str]:
-    """By name, the largest grids of a netCDF or HDF file. The rest are not images."""
+    """Find the largest grids of a netCDF or HDF file, by name. The rest are not images."""
     paths = {}
     for key, path in dataset.tags(ns="SUBDATASETS").items():
         if key.endswith("_NAME"):
@@ -69,14 +69,14 @@ def variables(dataset: Any) -> dict[str, str]:
 
 
 def reason(error: BaseException) -> str:
-    """GDAL's own words for a failure."""
+    """Return GDAL's own words for a failure."""
     while error.__cause__ is not None:
         error = error.__cause__
     return str(error).strip().rstrip(".")
 
 
 def equals(stored: np.ndarray, value: float) -> np.ndarray:
-    """Where `stored` holds `value`, compared in the file's own type."""
+    """Mark where `stored` holds `value`, compared in the file's own type."""
     if stored.dtype.kind == "f":
         with np.errstate(over="ignore"):
             return stored == stored.dtype.type(value)
@@ -84,7 +84,7 @@ def equals(stored: np.ndarray, value: float) -> np.ndarray:
 
 
 def category_names(dataset: Any) -> dict[int, str]:
-    """From GDAL's categories or attribute table. rasterio has no call for them, but a VRT has."""
+    """Read class names by code. rasterio has no call for them, so this goes through a VRT."""
     with MemoryFile(ext=".vrt") as memory:
         rasterio.shutil.copy(dataset, memory.name, driver="VRT")
         vrt = ElementTree.fromstring(memory.read())

@@ -1,4 +1,4 @@
-"""Where a raster's pixels lie on the ground, and how large they are there."""
+"""Say where a raster's pixels lie on the ground, and how large they are there."""
 
 import math
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _SQUARE_METRES = 10_000
 
 @dataclass(frozen=True)
 class Grid:
-    """Pixel coordinates are (column, row), with (0, 0) at the outer corner of the first pixel."""
+    """A raster's size and place. Pixel coordinates are (column, row) from its outer corner."""
 
     height: int
     width: int
@@ -60,7 +60,7 @@ class Grid:
         return not self.gcps and not self.transform.is_identity
 
     def scaled(self, across: float, down: float) -> Self:
-        """The same extent, in pixels that many times the size. The last may overhang."""
+        """Cover the same extent with pixels that many times the size. The last may overhang."""
         width, height = math.ceil(self.width / across - 1e-6), math.ceil(self.height / down - 1e-6)
         return self._moved(Affine.scale(across, down), max(1, height), max(1, width))
 
@@ -75,7 +75,7 @@ class Grid:
         return self if abs(across - 1) + abs(down - 1) < 1e-9 else self.scaled(across, down)
 
     def cropped(self, window: Window) -> Self:
-        """The window may reach beyond this grid."""
+        """Return the grid of a window, which may reach beyond this grid."""
         shift = Affine.translation(window.col_off, window.row_off)
         return self._moved(shift, window.height, window.width)
 
@@ -92,7 +92,7 @@ class Grid:
         return replace(self, height=height, width=width, transform=transform, gcps=gcps)
 
     def profile(self) -> dict[str, Any]:
-        """The keywords that give a new rasterio dataset this grid."""
+        """Return the keywords that give a new rasterio dataset this grid."""
         place: dict[str, Any] = {"transform": self.transform} if self.is_placed else {}
         if self.gcps:
             place = {"gcps": self._control_points()}
@@ -107,7 +107,7 @@ class Grid:
         return np.reshape(x, rows.shape), np.reshape(y, rows.shape)
 
     def to_pixels(self, x: np.ndarray, y: np.ndarray, crs: str | None) -> Coordinates:
-        """Pixel coordinates of points in `crs`. Where either CRS is unknown, they count as one."""
+        """Convert points in `crs` to pixel coordinates. An unknown CRS equals any other."""
         x, y = reproject(x, y, crs, self.crs)
         if not self.gcps:
             with np.errstate(invalid="ignore"):  # A point outside the projection is infinite.
@@ -117,7 +117,7 @@ class Grid:
         return np.reshape(columns, x.shape), np.reshape(rows, x.shape)
 
     def extent(self) -> str:
-        """For messages."""
+        """Describe the bounds and the CRS for a message."""
         x, y = self.to_world(*np.meshgrid([0, self.width], [0, self.height]))
         return describe_extent((x.min(), y.min(), x.max(), y.max()), self.crs)
 
@@ -150,7 +150,7 @@ def transformer(source: str, target: str) -> pyproj.Transformer:
 
 
 def tiles(within: Window, height: int, width: int) -> Iterator[Window]:
-    """The parts of `within` on a lattice of that spacing from pixel (0, 0), row by row."""
+    """Cut a window, row by row, at the multiples of `height` and `width` from pixel (0, 0)."""
     (top, bottom), (left, right) = within.toranges()
     rows = [top, *range(top - top % height + height, bottom, height), bottom]
     columns = [left, *range(left - left % width + width, right, width), right]
@@ -162,26 +162,26 @@ def span(top: int, bottom: int, left: int, right: int) -> Window:
 
 
 def grown(window: Window, halo: int, grid: Grid) -> Window:
-    """`window` with `halo` pixels more on every side, as far as the grid goes."""
+    """Add `halo` pixels to every side of a window, as far as the grid goes."""
     (top, bottom), (left, right) = window.toranges()
     return span(top - halo, bottom + halo, left - halo, right + halo).crop(*grid.shape)
 
 
 def slices(inner: Window, outer: Window) -> tuple[slice, slice]:
-    """Where `inner` lies in an array that covers `outer`."""
+    """Locate `inner` in an array that covers `outer`."""
     top, left = inner.row_off - outer.row_off, inner.col_off - outer.col_off
     return slice(top, top + inner.height), slice(left, left + inner.width)
 
 
 def around(where: np.ndarray, window: Window) -> Window:
-    """The smallest window that holds every True of `where`, an array that covers `window`."""
+    """Return the smallest window that holds every True of `where`, which covers `window`."""
     rows = np.flatnonzero(where.any(axis=1)) + window.row_off
     columns = np.flatnonzero(where.any(axis=0)) + window.col_off
     return span(rows[0], rows[-1] + 1, columns[0], columns[-1] + 1)
 
 
 def pixel_hectares(grid: Grid, window: Window) -> np.ndarray | float | None:
-    """Each pixel's area on the ellipsoid: one number if they hardly differ, None with no CRS."""
+    """Measure each pixel on the ellipsoid: one number if they hardly differ, None with no CRS."""
     if not grid.crs or not grid.is_placed or not (space := _earth_centred(grid.crs)):
         return None
     (top, bottom), (left, right) = window.toranges()
@@ -195,14 +195,14 @@ def pixel_hectares(grid: Grid, window: Window) -> np.ndarray | float | None:
 
 
 def pixel_metres(grid: Grid) -> float | None:
-    """The side of a square with the area of the middle pixel."""
+    """Return the side of a square with the area of the middle pixel."""
     hectares = pixel_hectares(grid, Window(grid.width // 2, grid.height // 2, 1, 1))
     return None if hectares is None else float(np.sqrt(np.mean(hectares) * _SQUARE_METRES))
 
 
 @lru_cache(maxsize=64)
 def _earth_centred(crs: str) -> str | None:
-    """Cartesian metres about the centre of the CRS's ellipsoid, where poles are nothing special."""
+    """Return a CRS of metres from the ellipsoid's centre, in which poles are nothing special."""
     ellipsoid = pyproj.CRS(crs).ellipsoid
     if ellipsoid is None:
         return None
@@ -222,6 +222,6 @@ def _areas(grid: Grid, space: str, columns: np.ndarray, rows: np.ndarray) -> np.
 
 
 def _interpolation(size: int) -> np.ndarray:
-    """(size, knots): linear weights from evenly spaced knots to pixels."""
+    """Return the (size, knots) weights that interpolate from evenly spaced knots to pixels."""
     position = np.linspace(0, _KNOTS - 1, size)
     return np.maximum(1 - np.abs(position[:, None] - np.arange(_KNOTS)), 0)

@@ -1,4 +1,4 @@
-"""Scenes of the same bands, joined: by the first valid pixel, or by the median."""
+"""Join scenes of the same bands, by the first valid pixel or by the median."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Mosaic:
         return [note for _, entry in self.entries for note in entry.notes]
 
     def view(self, bands: Sequence[int]) -> View:
-        """On the first entry's lattice, as far as any entry reaches."""
+        """Join the bands on the first entry's grid, extended to cover every entry."""
         names = [self.bands.names[band] for band in bands]
         views = [
             entry.view(self.bands.match(names, entry.bands, title)) for title, entry in self.entries
@@ -53,6 +53,8 @@ class Mosaic:
 
 @dataclass(frozen=True)
 class Joined:
+    """A view of a `Mosaic`."""
+
     grid: Grid
     parts: tuple[View, ...]
     titles: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Vector shapes in a grid's pixel coordinates, and a polygon file as a mask."""
+"""Put vector shapes in a grid's pixel coordinates, and use a polygon file as a mask."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from svmap.raster.source import Pixels
 
 
 def spatial_layers(path: str) -> list[str]:
-    """Empty for a file that is not vector data."""
+    """List the layers that have geometry. A file that is not vector data has none."""
     if path.lower().endswith(".shp") and Path(path).is_file():
         # GDAL reads the shapes that are cut off as empty ones. The header has the true length.
         with Path(path).open("rb") as file:
@@ -31,7 +31,7 @@ def spatial_layers(path: str) -> list[str]:
 
 
 def single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Single valid shapes, and the geometry that each came from."""
+    """Split geometries into valid single shapes, and return also the index of each one's owner."""
     geometries, broken = geometries.copy(), ~shapely.is_valid(geometries)
     geometries[broken] = shapely.make_valid(geometries[broken], method="structure")
     owners = np.arange(len(geometries))
@@ -43,7 +43,7 @@ def single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def place(shapes: np.ndarray, crs: str | None, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """The shapes that touch the grid, in its pixel coordinates, and which ones those are."""
+    """Return the shapes that touch the grid, in its pixel coordinates, and which ones those are."""
     placed = shapely.transform(
         shapes, lambda xy: np.column_stack(grid.to_pixels(xy[:, 0], xy[:, 1], crs))
     )
@@ -80,7 +80,7 @@ class Outline:
 
 
 def outline(path: str, grid: Grid) -> Outline:
-    """The polygons of a file, on the part of `grid` that they reach."""
+    """Read the polygons of a file as a mask, on the part of `grid` that they cover."""
     layers = spatial_layers(path)
     if len(layers) != 1:
         found = f"has the layers {listing(layers)}" if layers else "is not a vector file"

@@ -1,4 +1,4 @@
-"""What every kind of scene offers, and how to walk over one."""
+"""Define what every kind of scene offers, and read one tile by tile."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ class Pixels(NamedTuple):
 
 
 class View(Protocol):
-    """Some bands of a scene, on one grid. A recipe: it holds no open file, and it pickles."""
+    """Some bands of a scene on one grid. It holds no open file, so it can be pickled."""
 
     @property
     def grid(self) -> Grid: ...
@@ -45,14 +45,14 @@ class View(Protocol):
 
     @property
     def count(self) -> int:
-        """Of bands. A mask is a view with none."""
+        """The number of bands. A mask is a view with none."""
 
     @property
     def parts(self) -> Sequence["View"]:
         """The views that it is made of."""
 
     def read(self, window: Window) -> Pixels:
-        """The caller may change the arrays."""
+        """Read a window into arrays that the caller may change."""
 
 
 class Scene(Protocol):
@@ -61,15 +61,15 @@ class Scene(Protocol):
 
     @property
     def notes(self) -> Sequence[str]:
-        """What had to be assumed."""
+        """Sentences for the user on what had to be assumed."""
 
     def view(self, bands: Sequence[int]) -> View:
-        """Those bands, counted from 0. The others are never read, and cannot cause an error."""
+        """Choose bands, counted from 0. The others are never read, and cannot cause an error."""
 
 
 @dataclass(frozen=True)
 class Wrapper:
-    """A view that has the shape of another."""
+    """A base for views that take their grid, blocks and band count from another."""
 
     source: View
 
@@ -111,7 +111,7 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True)
 class SceneReader:
-    """A view as a feature recipe needs it, with the scene's name for messages."""
+    """Reads a view with the halo that its features need. The name is for messages."""
 
     name: str
     view: View
@@ -122,7 +122,7 @@ class SceneReader:
         return self.view.grid
 
     def tiles(self, side: int | None = None, extra_bands: int = 0) -> list[Window]:
-        """Square tiles of that side, or by default `block_tiles`."""
+        """Cut the scene into squares of that side, or by default into `block_tiles`."""
         if side:
             return list(tiles(self.grid.window, side, side))
         return block_tiles(self.grid, self.view.block, self.view.count + extra_bands)
@@ -130,10 +130,9 @@ class SceneReader:
     def read(self, window: Window) -> Patch:
         outer = grown(window, self.halo, self.grid)
         values, valid, filled = self.view.read(outer)
-        rows, columns = slices(window, outer)
         lacking = [
             (self.halo - inner.start, self.halo - (size - inner.stop))
-            for inner, size in zip((rows, columns), valid.shape, strict=True)
+            for inner, size in zip(slices(window, outer), valid.shape, strict=True)
         ]
         if np.any(lacking):
             values, valid = np.pad(values, [(0, 0), *lacking]), np.pad(valid, lacking)
@@ -143,7 +142,7 @@ class SceneReader:
 def block_tiles(
     grid: Grid, block: tuple[int, int], bands: int, pixels: int = _TILE_PIXELS
 ) -> list[Window]:
-    """Tiles of about that many pixels, in whole blocks so that none is decoded twice.
+    """Cut a grid into tiles of about `pixels`, in whole blocks so that none is decoded twice.
 
     Tiles are smaller when there are many bands, for memory, and in a small scene, for the cores.
     """
@@ -162,6 +161,6 @@ def walk(view: View) -> Iterator[View]:
 
 
 def nothing(count: int, window: Window) -> Pixels:
-    """No valid pixel, in the narrowest type."""
+    """Make a window's worth of invalid pixels, in the narrowest type."""
     shape = window.height, window.width
     return Pixels(np.zeros((count, *shape), np.uint8), np.zeros(shape, np.bool_))

@@ -1,4 +1,4 @@
-"""Scenes side by side: band files, dates or terrain."""
+"""Stack the bands of several scenes, such as band files, dates or terrain."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ _FEWEST_BLANKS = 3  # Height and slope are both 0 at sea.
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Stands in for an entry that failed to open, which matters only if it is used."""
+    """An entry that failed to open. Its error is raised only if it is used."""
 
     error: InputError
     notes: tuple[str, ...] = ()
@@ -59,7 +59,7 @@ class Stack:
         return [note for entry in self.entries.values() for note in entry.notes]
 
     def view(self, bands: Sequence[int]) -> View:
-        """On the first entry's extent, at the finest resolution among these bands."""
+        """Stack the bands on the first entry's extent, at the finest resolution among them."""
         views, rows, start = dict[str, View](), [], 0
         for key, entry in self.entries.items():
             stop = start + len(entry.bands.names)
@@ -104,6 +104,8 @@ class Stack:
 
 @dataclass(frozen=True)
 class Stacked:
+    """A view of a `Stack`."""
+
     grid: Grid
     parts: tuple[View, ...]
     rows: Sequence[list[int]]  # where each part's bands go

@@ -27,12 +27,14 @@ _MOST_FINE_VALUES = 1 << 23
 
 @dataclass(frozen=True)
 class Alignment:
+    """Maps the pixels of a target grid to the nearest pixels of a source grid."""
+
     source: Grid
     target: Grid
 
     @cached_property
     def affine(self) -> Affine | None:
-        """From target to source pixels, if the grids share a projection under whatever name."""
+        """The map from target to source pixels, if the grids share a projection by any name."""
         if self.source == self.target:
             return Affine.identity()
         if self.source.gcps or self.target.gcps:
@@ -56,7 +58,7 @@ class Alignment:
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """(top, bottom, left, right): the target pixels whose centres the source may cover.
+        """The (top, bottom, left, right) of the target pixels that the source may cover.
 
         It may go beyond the target, and is not finite where the source leaves the projection.
         """
@@ -114,7 +116,7 @@ class Alignment:
         return ((columns >= 0) & (columns < width)) & ((rows >= 0) & (rows < height))
 
     def _positions(self, window: Window) -> Coordinates:
-        """The source coordinates of the window's pixel centres, in shapes that broadcast."""
+        """Return the source coordinates of the pixel centres, in shapes that broadcast."""
         rows, columns = np.ogrid[window.toslices()]
         if (affine := self.affine) is not None:
             x, y = affine.a * (columns + 0.5) + affine.c, affine.e * (rows + 0.5) + affine.f
@@ -137,13 +139,13 @@ class Alignment:
 
 
 def _simple(ratio: float) -> float:
-    """1/3 rather than 0.3333333334, so that a grid scaled by it keeps its edges in place."""
+    """Prefer 1/3 to 0.3333333334, so that a grid scaled by it keeps its edges in place."""
     fraction = float(Fraction(ratio).limit_denominator(100))
     return fraction if abs(fraction / ratio - 1) < 1e-6 else float(ratio)
 
 
 def _indices(positions: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, int, int]:
-    """Indices from the first source pixel in use, and the range of those in use."""
+    """Return indices from the first source pixel in use, and the range of those in use."""
     axes = tuple(axis for axis in (0, 1) if positions.shape[axis] == 1)
     used = inside.any(axis=axes, keepdims=True)
     first, last = int(positions[used].min()), int(positions[used].max())
@@ -227,7 +229,7 @@ class Regridded:
 
 
 def _means(fine: Pixels, steps: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of the valid samples, added in a fixed order. A pixel needs half of them to be valid."""
+    """Average the valid samples, added in a fixed order. A pixel needs half to be valid."""
     values = np.where(fine.valid, fine.values, 0)
     totals = np.zeros(values[:, ::steps, ::steps].shape)
     counts = np.zeros(totals.shape[1:], np.int16)

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def majority_filter(codes: np.ndarray, nodata: int, side: int | None) -> np.ndarray:
-    """Each pixel's most common class in a square. On a tie it keeps its own, else the lowest code.
+    """Give each pixel the most common class in a square: on a tie its own, else the lowest.
 
     Nodata stays, and has no vote.
     """

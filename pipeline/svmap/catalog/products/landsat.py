@@ -1,4 +1,4 @@
-"""Landsat 4 to 9, Level 1 and 2, by their MTL file."""
+"""Read Landsat 4 to 9, Level 1 and 2, by their MTL file."""
 
 import json
 import math
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from svmap.catalog.products.product import Band, Locate, Product
+from svmap.catalog.products import Band, Locate, Product
 from svmap.catalog.spec import MaskSpec
 
 METADATA = r".*_MTL\.(txt|xml|json)"
@@ -54,7 +54,7 @@ def describe(path: str, metadata: bytes, locate: Locate) -> Product:
 
 
 def _entries(metadata: bytes) -> Iterator[tuple[str, str, str]]:
-    """(group, key, value), from any of the three formats that USGS writes."""
+    """Yield (group, key, value) from any of the three formats that USGS writes."""
     text = metadata.decode("utf-8-sig").strip()
     if text.startswith("<"):
         for element in ElementTree.fromstring(metadata):

@@ -1,4 +1,4 @@
-"""Sentinel-2 Level 1C and 2A.
+"""Read Sentinel-2 Level 1C and 2A.
 
 The band files are read directly: GDAL's own driver ignores the radiometric offset, and reads a
 missing band as zeros.
@@ -7,7 +7,7 @@ missing band as zeros.
 import re
 from xml.etree import ElementTree
 
-from svmap.catalog.products.product import Band, Locate, Product
+from svmap.catalog.products import Band, Locate, Product
 from svmap.catalog.spec import MaskSpec
 
 METADATA = r"MTD_MSIL(1C|2A)\.xml"
