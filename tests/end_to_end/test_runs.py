@@ -256,6 +256,8 @@ def test_an_orphan_cannot_hand_its_model_to_the_next_run(project):
 
 
 def test_a_dry_run_changes_nothing(project):
+    first = svmap("run", project.save(), "--", "-n")
+    assert "rule sample" in first.stdout and "Traceback" not in first.stderr
     rerun(project)
     (lock := project.output / ".snakemake/locks/0.input.lock").parent.mkdir(exist_ok=True)
     lock.write_text("somebody's\n")

@@ -118,9 +118,9 @@ class DrawnStrata:
 
     def under(self, piece: Piece) -> np.ndarray:
         """Return each point's stratum, which is negative where two strata share a pixel."""
-        paint = self.source.rasterize(piece.window, self.positions)
-        assert paint is not None
-        return paint.classes.ravel()[piece.at]
+        strata = self.source.rasterize(piece.window, self.positions)
+        assert strata is not None
+        return strata.classes.ravel()[piece.at]
 
 
 class ReferenceSample(NamedTuple):

@@ -58,7 +58,8 @@ class Samples:
         names = [scene.name for scene in self.scenes]
         about = describe_pixels(self.pixels, self.places.regions, names, self.legend)
         table = pandas.DataFrame(dict(zip("xy", self.places.xy.T, strict=True)) | about)
-        return table.join(features, rsuffix="_feature")
+        features = features.rename(columns={name: f"{name}_feature" for name in table})
+        return table.join(features)
 
     def __getitem__(self, columns: str | list[str]) -> Any:
         return self.to_pandas()[columns]

@@ -73,7 +73,8 @@ class Run:
     def _sum_up(self) -> None:
         """Print at exit, so that these lines come after Snakemake's."""
         dag = self._workflow.dag
-        if not Run.started and dag is not None and any(dag.jobs) and not any(dag.needrun_jobs()):
+        idle = not (Run.started or self._workflow.dryrun)
+        if idle and dag is not None and any(dag.jobs) and not any(dag.needrun_jobs()):
             self._conclude()  # There was nothing to do, and then Snakemake calls no handler.
         if self._last_words:
             print("\n" + "\n".join(self._last_words), file=sys.stderr)
