@@ -146,9 +146,7 @@ def _orfeo(table, model, whole, ours, cores):
     ratio = usage.seconds / ORFEO_SIDE**2 / (ours.seconds / SIDE**2)
     table.ratios[f"File to file: {SIDE}² × 10"] = {"Orfeo ToolBox": ratio}
     # Orfeo scales in float32, which moves a few pixels that lie right on a boundary.
-    agreement = f"{differing} labels differ" + table.require(
-        differing < 1e-5 * ORFEO_SIDE**2
-    )
+    agreement = f"{differing} labels differ" + table.require(differing < 1e-5 * ORFEO_SIDE**2)
     _row(
         table,
         title,

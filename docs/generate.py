@@ -19,7 +19,7 @@ INTRO = """\
 
 A config is a YAML file. The smallest has `output`, `scenes` and `training`. An unknown or repeated
 key is an error. Numbers may be written as `1e-3` or `2^5`, and a list of one item needs no
-brackets. [Your own data](data.md) explains the keys by example.
+brackets. [Scenes](data.md) and [labels](labels.md) are explained by example.
 
 Editors that use the YAML language server, such as VS Code, complete and check a config from the
 [JSON Schema](../pipeline/svmap/project/schema.json). The first line that `svmap init` writes points

@@ -22,8 +22,8 @@ from svmap.raster.grid import pixel_metres
 from svmap.raster.source import Patch, SceneReader
 from svmap.raster.warp import on_grid
 from svmap.training.compatibility import check_compatible, sample_patches
+from svmap.training.refine import refine
 from svmap.training.samples import SampledScene, Samples
-from svmap.training.training_set import refine
 
 if TYPE_CHECKING:
     from svmap.raster.arrays import ArrayScene

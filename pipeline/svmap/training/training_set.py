@@ -1,13 +1,12 @@
 """Prepare samples for training: place them, set some aside, and refine their features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from svmap.errors import InputError, listing
-from svmap.features import expressions
+from svmap.errors import InputError
 from svmap.features.feature_set import FeatureSet, Scaling
 from svmap.labels.legend import Class, Legend, build_legend
 from svmap.labels.sampling import LabelledPixels, allowance, lowest, priorities_of
@@ -15,10 +14,8 @@ from svmap.labels.spec import SamplingSettings
 from svmap.record import Array, Record
 from svmap.training.compatibility import band_ranges, compare_units
 from svmap.training.holdout import hold_out
+from svmap.training.refine import refine
 from svmap.training.samples import Samples
-
-_FAR_OUT = 3  # interquartile ranges: Tukey's outer fences
-_MOST_REFLECTANCE = 2
 
 
 class TrainingSet(Record):
@@ -103,79 +100,3 @@ def _holdout_notes(samples: LabelledPixels, held: np.ndarray, legend: Legend) ->
     if untested := np.setdiff1d(samples.classes, samples.classes[held]).tolist():
         return [f"The holdout lacks class {legend.names(untested)}, which has only one region."]
     return []
-
-
-@dataclass(frozen=True)
-class Refined:
-    """A feature set fitted to the training pixels: indices limited, and constants dropped."""
-
-    feature_set: FeatureSet
-    features: list[int]  # the positions of those that are kept
-    bands: list[int]
-    notes: list[str]
-
-    def apply(self, samples: LabelledPixels) -> LabelledPixels:
-        """Return the samples as the refined feature set would have given them."""
-        features = self.select(samples.features)
-        return replace(samples, features=features, bands=samples.bands[:, self.bands])
-
-    def select(self, features: np.ndarray) -> np.ndarray:
-        limits = [feature.limits or (-np.inf, np.inf) for feature in self.feature_set.features]
-        return features[:, self.features].clip(*np.transpose(limits))
-
-
-def refine(feature_set: FeatureSet, training: LabelledPixels) -> Refined:
-    _require_reflectance(feature_set, training)
-    kept, features, notes = [], [], []
-    for at, feature in enumerate(feature_set.features):
-        values = training.features[:, at]
-        if _is_constant(feature_set, at, training):
-            continue
-        if feature.kind == "index" and (limits := _limits(values, training.classes)):
-            feature = replace(feature, limits=limits)
-            notes.append(
-                f"{feature.name} was limited to between {limits[0]:.3g} and {limits[1]:.3g}, "
-                "because a few extreme values, as from a denominator near 0, would have "
-                "flattened the rest."
-            )
-        kept.append(at)
-        features.append(feature)
-    if not kept:
-        raise InputError(
-            f"Every training pixel has the same values in {listing(feature_set.names)}. "
-            "Check that the labels lie on the scene's data."
-        )
-    if constant := np.delete(feature_set.names, kept).tolist():
-        notes.append(f"Left out {listing(constant)}, for having one value in all training pixels.")
-    refined = replace(feature_set, features=tuple(features))
-    return Refined(refined, kept, [feature_set.bands.index(band) for band in refined.bands], notes)
-
-
-def _is_constant(feature_set: FeatureSet, at: int, training: LabelledPixels) -> bool:
-    feature, values = feature_set.features[at], training.features[:, at]
-    if feature.kind == "std":  # In a constant band it is rounding, which scaling would blow up.
-        band = training.bands[:, feature_set.bands.index(feature.bands[0])]
-        if values.max() < 1e-6 * np.abs(band).max():
-            return True
-    return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
-
-
-def _limits(values: np.ndarray, classes: np.ndarray) -> tuple[float, float] | None:
-    """Find bounds that hold the bulk of every class, if the rest would take most of the scale."""
-    q1, q3 = np.array([np.percentile(values[classes == k], (25, 75)) for k in np.unique(classes)]).T
-    low = max(values.min(), (q1 - _FAR_OUT * (q3 - q1)).min())
-    high = min(values.max(), (q3 + _FAR_OUT * (q3 - q1)).max())
-    return (float(low), float(high)) if 0 < 2 * (high - low) < np.ptp(values) else None
-
-
-def _require_reflectance(feature_set: FeatureSet, training: LabelledPixels) -> None:
-    needy = {expressions.NAMED[name] for name in expressions.NEED_REFLECTANCE}
-    for feature in feature_set.features:
-        for band in feature.bands if feature.expression in needy else ():
-            typical = np.median(training.bands[:, feature_set.bands.index(band)])
-            if typical > _MOST_REFLECTANCE:
-                raise InputError(
-                    f"`features.indices`: {feature.name} needs reflectance from 0 to 1, and {band} "
-                    f"is typically {typical:.4g}. If the values are reflectance × 10,000, set "
-                    "the scene's `scale` to 0.0001. If they are radiance, leave the index out."
-                )
