@@ -31,7 +31,7 @@ class VectorLabels:
         drawn = ~(shapely.is_missing(table.geometries) | shapely.is_empty(table.geometries))
         features = np.flatnonzero(labelled & drawn)
 
-        parts, owners = single_parts(table.geometries[features])
+        parts, owners = single_parts(table.geometries[features], table.crs)
         self._extent = extent_of(parts, table.crs)
         self._shapes, on_scene = place(parts, table.crs, grid)
         owners = features[owners[on_scene]]

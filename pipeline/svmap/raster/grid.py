@@ -59,6 +59,13 @@ class Grid:
         """Whether a geotransform places the pixels."""
         return not self.gcps and not self.transform.is_identity
 
+    @property
+    def lap(self) -> float | None:
+        """The number of columns once round the globe, if the columns are longitudes."""
+        a, b, _, d, _, _ = self.transform[:6]
+        turn = full_turn(self.crs) if self.has_lattice and a and not (b or d) else None
+        return turn and turn / abs(a)
+
     def scaled(self, across: float, down: float) -> Self:
         """Cover the same extent with pixels that many times the size. The last may overhang."""
         width, height = math.ceil(self.width / across - 1e-6), math.ceil(self.height / down - 1e-6)
@@ -108,6 +115,18 @@ class Grid:
 
     def to_pixels(self, x: np.ndarray, y: np.ndarray, crs: str | None) -> Coordinates:
         """Convert points in `crs` to pixel coordinates. An unknown CRS equals any other."""
+        columns, rows = self.to_unwrapped_pixels(x, y, crs)
+        return self.wrapped(columns), rows
+
+    def wrapped(self, columns: np.ndarray) -> np.ndarray:
+        """Move columns round the globe where that brings them nearer, as from 10° W to 350° E."""
+        if not (lap := self.lap) or (within := (columns >= 0) & (columns < self.width)).all():
+            return columns
+        laps = np.clip(np.floor((columns - self.width / 2) / lap + 0.5), -1, 1)
+        return np.where(within, columns, columns - lap * laps)
+
+    def to_unwrapped_pixels(self, x: np.ndarray, y: np.ndarray, crs: str | None) -> Coordinates:
+        """Convert points as `to_pixels` does, but take each longitude as it comes."""
         x, y = reproject(x, y, crs, self.crs)
         if not self.gcps:
             with np.errstate(invalid="ignore"):  # A point outside the projection is infinite.
@@ -129,6 +148,14 @@ def describe_extent(bounds: Any, crs: str | None) -> str:
     name = pyproj.CRS(crs).name if crs else "no CRS"
     left, bottom, right, top = bounds
     return f"x {left:.8g} to {right:.8g}, y {bottom:.8g} to {top:.8g} ({name})"
+
+
+@lru_cache(maxsize=64)
+def full_turn(crs: str | None) -> float | None:
+    """Return 360° in the units of a CRS of longitudes, and None for any other."""
+    if not crs or not (system := pyproj.CRS(crs)).is_geographic:
+        return None
+    return round(math.tau / system.axis_info[0].unit_conversion_factor, 6)
 
 
 def reproject(x: np.ndarray, y: np.ndarray, source: str | None, target: str | None) -> Coordinates:

@@ -1,6 +1,7 @@
 """Put vector shapes in a grid's pixel coordinates, and use a polygon file as a mask."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from svmap.errors import InputError, listing
-from svmap.raster.grid import Grid, describe_extent, span
+from svmap.raster.grid import Grid, describe_extent, full_turn, span
 from svmap.raster.source import Pixels
 
 
@@ -30,9 +31,10 @@ def spatial_layers(path: str) -> list[str]:
         return []
 
 
-def single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def single_parts(geometries: np.ndarray, crs: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Split geometries into valid single shapes, and return also the index of each one's owner."""
-    geometries, broken = geometries.copy(), ~shapely.is_valid(geometries)
+    geometries = _rejoined(geometries, full_turn(crs))
+    broken = ~shapely.is_valid(geometries)
     geometries[broken] = shapely.make_valid(geometries[broken], method="structure")
     owners = np.arange(len(geometries))
     while (shapely.get_type_id(geometries) >= shapely.GeometryType.MULTIPOINT).any():
@@ -43,13 +45,35 @@ def single_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def place(shapes: np.ndarray, crs: str | None, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Return the shapes that touch the grid, in its pixel coordinates, and which ones those are."""
-    placed = shapely.transform(
-        shapes, lambda xy: np.column_stack(grid.to_pixels(xy[:, 0], xy[:, 1], crs))
-    )
-    touch = np.isfinite(shapely.bounds(placed)).all(axis=1)
-    touch[touch] = shapely.intersects(placed[touch], shapely.box(0, 0, grid.width, grid.height))
-    return placed[touch], touch
+    """Return the shapes that touch the grid, in its pixel coordinates, and the index of each.
+
+    A shape comes twice if it lies on both ends of a grid that goes round the globe.
+    """
+    xy, owners = shapely.get_coordinates(shapes, return_index=True)
+    xy = np.column_stack(grid.to_unwrapped_pixels(xy[:, 0], xy[:, 1], crs))
+    lost = ~np.isfinite(xy).all(axis=1)
+    xy[lost] = 0  # GEOS cannot close a ring of NaN.
+    kept = np.delete(np.arange(len(shapes)), owners[lost])
+    placed = _rejoined(shapely.set_coordinates(shapes.copy(), xy)[kept], grid.lap)
+    found, indices = [], []
+    for shift in (0, -grid.lap, grid.lap) if grid.lap else (0,):
+        touch = shapely.intersects(placed, shapely.box(shift, 0, shift + grid.width, grid.height))
+        found.append(shapely.transform(placed[touch], partial(np.add, (-shift, 0))))
+        indices.append(kept[touch])
+    return np.concatenate(found), np.concatenate(indices)
+
+
+def _rejoined(shapes: np.ndarray, period: float | None) -> np.ndarray:
+    """Copy shapes, so that one that is drawn from 179° to -179° runs from 179° to 181°."""
+    shapes = shapes.copy()
+    if period:
+        left, _, right, _ = shapely.bounds(shapes).T
+        for at in np.flatnonzero(right - left > 0.75 * period):
+            xy = shapely.get_coordinates(shapes[at])
+            xy[xy[:, 0] < left[at] + period / 2, 0] += period
+            if 1e-9 * period < np.ptp(xy[:, 0]) < period / 4:  # Any other does span the globe.
+                shapes[at] = shapely.set_coordinates(shapes[at], xy)
+    return shapes
 
 
 def extent_of(shapes: np.ndarray, crs: str | None) -> str:
@@ -86,7 +110,7 @@ def outline(path: str, grid: Grid) -> Outline:
         found = f"has the layers {listing(layers)}" if layers else "is not a vector file"
         raise InputError(f"`clip` takes a file with one layer of polygons, and {path} {found}.")
     meta, _, geometries, _ = pyogrio.raw.read(path, layer=layers[0], columns=[], force_2d=True)
-    parts, _ = single_parts(shapely.from_wkb(geometries, on_invalid="fix"))
+    parts, _ = single_parts(shapely.from_wkb(geometries, on_invalid="fix"), meta["crs"])
     parts = parts[shapely.area(parts) > 0]
     polygons, _ = place(parts, meta["crs"], grid)
     left, top, right, bottom = shapely.total_bounds(polygons) if len(polygons) else (0, 0, 0, 0)

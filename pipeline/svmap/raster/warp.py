@@ -19,6 +19,7 @@ from svmap.raster.grid import Coordinates, Grid, slices, span, tiles
 from svmap.raster.source import Pixels, View, nothing
 
 _KNOT_SPACING = 16  # between the pixels that are transformed exactly
+_MOST_ERROR = 0.125  # of interpolating between them, in source pixels, as in gdalwarp
 _MOST_SOURCE_PIXELS = 1 << 22
 _NUDGE = 1e-6  # A centre on the edge between two source pixels always takes the later one.
 _MOST_STEPS = 32  # samples along a pixel's side
@@ -48,7 +49,7 @@ class Alignment:
     def pixel_size(self) -> tuple[float, float]:
         """A source pixel's width and height in target pixels."""
         centre = np.array(self.source.shape[::-1]) / 2
-        corners = Alignment(self.target, self.source)._exact(*(centre + np.eye(3, 2, -1)).T)
+        corners = self._in_one_piece(*(centre + np.eye(3, 2, -1)).T)
         across, down = np.hypot(*(np.array(axis[1:]) - axis[0] for axis in corners))
         if not np.isfinite(across * down):
             return 1.0, 1.0
@@ -63,7 +64,7 @@ class Alignment:
         It may go beyond the target, and is not finite where the source leaves the projection.
         """
         steps = [np.linspace(0, n, 41) for n in self.source.shape[::-1]]
-        columns, rows = Alignment(self.target, self.source)._exact(*np.meshgrid(*steps))
+        columns, rows = self._in_one_piece(*np.meshgrid(*steps))
         edges = np.array([rows.min(), rows.max(), columns.min(), columns.max()])
         return np.floor(edges + np.tile([0.499, 0.501], 2))
 
@@ -73,12 +74,15 @@ class Alignment:
         if not np.isfinite(self.bounds).all():
             return self.target.window
         top, bottom, left, right = self.bounds
+        if (lap := self.target.lap) and (right > lap or left + lap < self.target.width):
+            left, right = 0, self.target.width  # It leaves by one side and returns by the other.
         if self.affine is None:
             # Edges bulge between the points that were tried. And far from its home a projection
             # folds, so that the source's outline bounds nothing.
             margin = 2 + 0.002 * max(bottom - top, right - left)
             columns, rows = np.meshgrid(*(np.linspace(0, n, 5) for n in self.target.shape[::-1]))
-            covered = self._inside(*self._exact(columns, rows))
+            x, y = self._exact(columns, rows)
+            covered = self._inside(self.source.wrapped(x), y)
             rows, columns = np.r_[top, bottom, rows[covered]], np.r_[left, right, columns[covered]]
             top, bottom = min(rows) - margin, max(rows) + margin
             left, right = min(columns) - margin, max(columns) + margin
@@ -91,25 +95,23 @@ class Alignment:
         if self.source == self.target:
             return reader(window)
         columns, rows = self._positions(window)
+        columns, rows = self.source.wrapped(columns + _NUDGE), rows + _NUDGE
         inside = self._inside(columns, rows)
-        if not inside.any():
-            return None
-        rows, top, bottom = _indices(rows, inside)
-        columns, left, right = _indices(columns, inside)
-        if (bottom - top) * (right - left) <= max(_MOST_SOURCE_PIXELS, 4 * inside.size):
-            values, valid, filled = reader(span(top, bottom, left, right))
-            return Pixels(
-                _pick(values, rows, columns), _pick(valid, rows, columns) & inside, filled
-            )
-        whole = None  # Too much of the source lies under the window, so it is read in quarters.
-        for quarter in tiles(window, -(-window.height // 2), -(-window.width // 2)):
-            if pixels := self.read(reader, quarter):
-                whole = whole or nothing(len(pixels.values), window)
-                whole = whole.patched(pixels, slices(quarter, window))
-        return whole
+        return _gather(reader, columns, rows, inside) if inside.any() else None
 
     def _exact(self, columns: np.ndarray, rows: np.ndarray) -> Coordinates:
-        return self.source.to_pixels(*self.target.to_world(columns, rows), self.target.crs)
+        x, y = self.target.to_world(columns, rows)
+        return self.source.to_unwrapped_pixels(x, y, self.target.crs)
+
+    @np.errstate(invalid="ignore")
+    def _in_one_piece(self, columns: np.ndarray, rows: np.ndarray) -> Coordinates:
+        """Convert neighbouring source pixels to the target's, unbroken by the antimeridian."""
+        columns, rows = Alignment(self.target, self.source)._exact(columns, rows)
+        if lap := self.target.lap:
+            for axis in range(columns.ndim):
+                columns = np.unwrap(columns, period=lap, axis=axis)
+            columns = columns + (self.target.wrapped(middle := columns.mean()) - middle)
+        return columns, rows
 
     def _inside(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         height, width = self.source.shape
@@ -122,11 +124,11 @@ class Alignment:
             x, y = affine.a * (columns + 0.5) + affine.c, affine.e * (rows + 0.5) + affine.f
             if affine.b or affine.d:
                 x, y = x + affine.b * (rows + 0.5), y + affine.d * (columns + 0.5)
-            return x + _NUDGE, y + _NUDGE
+            return x, y
 
         row, down = np.divmod(rows[:, 0], _KNOT_SPACING)
         column, across = np.divmod(columns[0], _KNOT_SPACING)
-        knots = [np.arange(k[0], k[-1] + 2) * _KNOT_SPACING + 0.5 for k in (column, row)]
+        knots = [np.arange(k[0] - 1, k[-1] + 3) * _KNOT_SPACING + 0.5 for k in (column, row)]
         row, column = row - row[0], column - column[0]
 
         @np.errstate(invalid="ignore")
@@ -134,8 +136,37 @@ class Alignment:
             lines = exact[:, column] + np.diff(exact, axis=1)[:, column] * (across / _KNOT_SPACING)
             return lines[row] + np.diff(lines, axis=0)[row] * (down[:, None] / _KNOT_SPACING)
 
-        x, y = self._exact(*np.meshgrid(*knots))
-        return between(x) + _NUDGE, between(y) + _NUDGE
+        at_knots = np.array(self._exact(*np.meshgrid(*knots)))
+        x, y = map(between, at_knots[:, 1:-1, 1:-1])
+        # Interpolation fails across the antimeridian, round a pole and at a projection's edge.
+        if not (smooth := _is_bilinear(at_knots)).all():
+            at = np.nonzero(~smooth[row][:, column])
+            x[at], y[at] = self._exact(columns[0, at[1]] + 0.5, rows[at[0], 0] + 0.5)
+        return x, y
+
+
+@np.errstate(invalid="ignore")
+def _is_bilinear(knots: np.ndarray) -> np.ndarray:
+    """Mark the squares between the inner knots of (axis, row, column) that can be interpolated."""
+    bends = np.diff(knots[:, :, 1:-1], 2, axis=1), np.diff(knots[:, 1:-1], 2, axis=2)
+    straight = np.abs(bends).max(axis=(0, 1)) < 8 * _MOST_ERROR  # A chord is off by an eighth.
+    sides = straight[1:] & straight[:-1]
+    return sides[:, 1:] & sides[:, :-1]
+
+
+def _gather(
+    reader: Callable[[Window], Pixels], columns: np.ndarray, rows: np.ndarray, wanted: np.ndarray
+) -> Pixels:
+    """Read the source at the `wanted` positions, in halves if they span too much of it."""
+    down, top, bottom = _indices(rows, wanted)
+    across, left, right = _indices(columns, wanted)
+    if (bottom - top) * (right - left) <= max(_MOST_SOURCE_PIXELS, 4 * wanted.size):
+        values, valid, filled = reader(span(top, bottom, left, right))
+        return Pixels(_pick(values, down, across), _pick(valid, down, across) & wanted, filled)
+    is_wide = right - left > bottom - top
+    half = columns < (left + right) // 2 if is_wide else rows < (top + bottom) // 2
+    first, second = (_gather(reader, columns, rows, wanted & own) for own in (half, ~half))
+    return first.patched(second, (slice(None), slice(None)))
 
 
 def _simple(ratio: float) -> float:
