@@ -166,9 +166,11 @@ def test_any_metadata(metadata):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_any_model_file(folder):
+def test_any_model_file(folder, project):
+    models = [*sorted(DATA.glob("format*/*.npz")), *[project.run().output / "model.npz"] * 4]
+
     def attempt(data):
-        arrays = dict(np.load(data.draw(st.sampled_from(sorted(DATA.glob("format*/*.npz"))))))
+        arrays = dict(np.load(data.draw(st.sampled_from(models))))
         if data.draw(st.booleans()):
             header = mutated(json.loads(arrays["header"].tobytes()), data)
             arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)

@@ -3,6 +3,7 @@
 import gc
 import html
 import json
+import re
 import resource
 import shutil
 import subprocess
@@ -377,7 +378,16 @@ def test_damaged_and_newer_models_are_refused(tmp_path):
 
     arrays = dict(np.load(DATA / "format1/model.npz"))
     newer = json.dumps(json.loads(arrays["header"].tobytes()) | {"format": 99}).encode()
+
+    def header(old, new):
+        text = arrays["header"].tobytes().decode()
+        assert re.search(old, text)
+        return {"header": np.frombuffer(re.sub(old, new, text).encode(), np.uint8)}
+
     for change, words in [
+        (header(r'"gamma": ?[\d.]+', '"gamma": 1e308'), "not a whole"),
+        (header('"forest"', r'"for\\u0001est"'), "not a whole"),
+        ({"intercepts": arrays["intercepts"] + 1e308}, "not a whole"),
         ({"header": np.frombuffer(newer, np.uint8)}, r"format 99.*Upgrade"),
         ({"vectors": arrays["vectors"][1:]}, "not a whole"),
         ({"weights": arrays["weights"].astype(object)}, "not a whole"),

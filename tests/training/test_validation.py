@@ -1,5 +1,7 @@
 """Sampling, regions, and an accuracy that does not flatter."""
 
+import html
+import re
 import tracemalloc
 
 import numpy as np
@@ -18,11 +20,18 @@ from svmap.labels.spec import LabelSpec
 from svmap.progress import no_progress
 from svmap.project.steps import Steps
 from svmap.raster.grid import Grid, slices, tiles
+from svmap.report.text import closing_lines
 from svmap.training import folding
 
 
 def sampled(project):
     return training_set(project.output)
+
+
+def verdicts(project):
+    """What the screen and the top of the report say."""
+    page = html.unescape((project.output / "report.html").read_text("utf-8"))
+    return "\n".join(closing_lines(project.output)), page.split("<h1>")[1].split("<h2>")[0]
 
 
 @pytest.mark.parametrize("labels", ["mask.tif", "fields.gpkg"])
@@ -53,12 +62,45 @@ def test_random_classes_do_not_validate(project, labels):
 def test_a_class_of_one_polygon_and_one_of_two_pixels(project):
     project.train_on(project.vector("fields.gpkg", [*squares()[:6], (box(0, 30, 1, 2), 3)]))
     assert project.run().classes("training_pixels") == [80, 16, 2]
-    assert (
-        "100% of class 'class 2'" in project.notes
-        and "'class 3' has only 2 training pixels" in project.notes
-    )
+    assert "class 'class 2' lie in one place" in project.notes
+    assert "'class 3' has under 5 training pixels" in project.notes
+    found = project.summary["validation"]
+    assert found["independent"] and found["dependent_classes"] == ["class 2", "class 3"]
+    for shown in verdicts(project):
+        assert f"{found['accuracy']:.1%}" in shown and "It flatters class 2" in shown
     assert project.notes.count("not independent") == 2
     assert np.diag(project.summary["validation"]["confusion"]).tolist()[:2] == [80, 16]
+
+
+@pytest.mark.parametrize("labels", ["mask.tif", "fields.gpkg", "halves.gpkg"])
+@pytest.mark.parametrize("split", ["regions", "blocks"])
+@pytest.mark.parametrize("side", [8, 180])
+def test_one_area_for_each_class_gives_no_headline(project, labels, split, side):
+    truth = np.repeat([[1, 2, 3]], side + 20, axis=1).repeat(side + 20, axis=0).astype(np.uint8)
+    corners, codes = [(10 + k * (side + 20), k + 1) for k in range(3)], np.zeros_like(truth)
+    for left, code in corners:
+        codes[10 : 10 + side, left : left + side] = code
+    project.raster("a.tif", image(truth))
+    project.raster("mask.tif", codes)
+    project.vector("fields.gpkg", [(box(10, left, side, side), code) for left, code in corners])
+    halves = [
+        (box(top, left, side / 2, side), k) for left, k in corners for top in (10, 10 + side / 2)
+    ]
+    project.vector("halves.gpkg", halves)
+    project.train_on(labels)
+    project.run(validation={"split": split}, sampling={"total": 900})
+    assert not project.summary["validation"]["independent"]
+    for shown in verdicts(project):
+        assert not re.search(r"\d\.\d%", shown) and "at least five separate areas" in shown
+
+
+def test_the_figure_comes_with_its_scope_and_the_scenes_that_had_labels(project):
+    project.target(image(seed=1))
+    assert project.run().summary["validation"]["dependent_classes"] == []
+    for shown in verdicts(project):
+        assert "100.0%" in shown and "areas like the training areas" in shown
+        assert "svmap draw-points" in shown and "flatters" not in shown
+        assert "trained on 'a'" in shown and "no training labels on 'b'" in shown
 
 
 def test_few_regions_stay_whole(project):

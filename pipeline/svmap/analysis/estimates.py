@@ -54,6 +54,7 @@ class MapSummary(Record):
     hectares: dict[int, float] | None  # None without a CRS
     novel_fraction: float | None  # None with no valid pixel, or a model of format 1
     covered: bool | None  # whether the validation speaks for this scene
+    labelled: bool | None = None  # whether the model trained on it; None before model format 3
     notes: tuple[str, ...] = ()
 
     @property

@@ -132,12 +132,17 @@ class Reference:
         return [named.get(key, str(key)) for key in strata] or self.names
 
     def _doubt_the_codes(self, found: AccuracyMetrics) -> None:
-        counts = np.array(found.confusion)
-        if self.positions and found.accuracy < 0.5 and counts.sum() >= 30:
+        """A wrong map agrees better under some pairing too, but only other codes agree well."""
+        counts, sources = np.array(found.confusion), (s.extractor.sources for s in self.samples)
+        inventories = [source.inventory for own in sources for source in own]
+        coded = any(
+            isinstance(k, int) and k not in i.names for i in inventories for k in i.spellings
+        )
+        if self.positions and coded and found.accuracy < 0.5 and counts.sum() >= 30:
             from scipy.optimize import linear_sum_assignment  # Seldom needed, and slow to load.
 
             best = counts[linear_sum_assignment(counts, maximize=True)].sum() / counts.sum()
-            if best > found.accuracy + 0.3:
+            if best > max(found.accuracy + 0.3, 0.8):
                 self.notes.append(
                     "The test labels seem to use other codes than the map: paired differently, "
                     f"{best:.0%} would agree. Recode them, or label by name."

@@ -20,13 +20,13 @@ from svmap.maps.preview import Preview, thin
 from svmap.maps.settings import ComputeSettings, MapSettings
 from svmap.model.model import Model
 from svmap.model.prediction import predict_tile
+from svmap.model.transfer import Admitted, admit
 from svmap.notes import SCENE, Note
 from svmap.output.layout import Destination
 from svmap.output.ownership import Owner
 from svmap.parallel import prefetch_map
 from svmap.progress import ProgressFactory, no_progress
 from svmap.raster.source import FILL_NOTE, SceneReader
-from svmap.training.compatibility import check_compatible
 
 if TYPE_CHECKING:
     from svmap.raster.arrays import ArrayScene
@@ -49,12 +49,6 @@ class Mapped(NamedTuple):
     summary: MapSummary
     notes: list[Note]
     preview: Preview
-
-
-class _Opened(NamedTuple):
-    job: MapJob
-    scene: SceneReader
-    notes: list[Note]
 
 
 def jobs_for_files(
@@ -84,34 +78,35 @@ def make_maps(
     with contextlib.closing(client) if client else contextlib.nullcontext():
         make = partial(_make_map, model, compute.tile, Cluster(client, model) if client else None)
 
-        def open_and_map_if_small(job: MapJob) -> Mapped | InputError | _Opened:
+        def open_and_map_if_small(job: MapJob) -> Mapped | InputError | Admitted:
             try:
-                found = check_compatible(model.feature_set, model.ranges, job.name, job.scene)
+                found = admit(model, job.name, job.scene, max(1, threads // len(jobs)))
             except InputError as error:
                 return error
-            small = len(jobs) >= threads and math.prod(found[0].grid.shape) <= _SMALL_PIXELS
-            return make(_Opened(job, *found), 1, no_progress) if small else _Opened(job, *found)
+            small = len(jobs) >= threads and math.prod(found.scene.grid.shape) <= _SMALL_PIXELS
+            return make(job, found, 1, no_progress) if small else found
 
         report, large = progress(f"Classifying {counted(len(jobs), 'scene')}"), []
         outcomes = prefetch_map(open_and_map_if_small, jobs, threads, 2 * threads)
         for done, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True), 1):
             report(done, len(jobs))
-            if isinstance(outcome, _Opened):
-                large.append(outcome)
+            if isinstance(outcome, Admitted):
+                large.append((job, outcome))
             else:
                 yield job, outcome
-        yield from ((scene.job, make(scene, threads, progress)) for scene in large)
+        yield from ((job, make(job, found, threads, progress)) for job, found in large)
 
 
 def _make_map(
     model: Model,
     side: int | None,
     cluster: Cluster | None,
-    opened: _Opened,
+    job: MapJob,
+    admitted: Admitted,
     threads: int,
     progress: ProgressFactory,
 ) -> Mapped | InputError:
-    (job, scene, notes), layers = opened, opened.job.to.layers
+    scene, notes, layers = admitted.scene, admitted.notes, job.to.layers
     windows = scene.tiles(side, extra_bands=len(model.legend) if layers else 0)
     work = partial(_classify_tile, scene, job.majority, layers, job.previewed)
     preview, novel = Preview(scene.grid), np.zeros(2, np.int64)
@@ -142,15 +137,16 @@ def _make_map(
         if not (covered := model.domain.covers(fraction)):
             text = (
                 f"The validation does not cover scene {SCENE}: {fraction:.0%} of its pixels are "
-                f"unlike any training pixel, against {model.domain.novel_fraction:.0%} in the "
-                "training scenes. Its map may be far less accurate. Add labels from it."
+                "unlike any training pixel, so its map may be far less accurate. Add labels there; "
+                "the novelty layer shows where."
             )
             notes.append(Note(text, job.name))
     summary = MapSummary(
         pixels={code: int(pixels[code]) for code in codes},
         hectares=None if hectares is None else {code: round(hectares[code], 6) for code in codes},
         novel_fraction=fraction,
-        covered=covered,
+        covered=False if admitted.drifted else covered,
+        labelled=admitted.labelled,
         notes=tuple(dict.fromkeys(map(str, notes))),
     )
     return Mapped(summary, list(dict.fromkeys(notes)), preview)

@@ -8,17 +8,19 @@ from typing import Any
 import dask.array
 import numpy as np
 import xarray
+from pyproj.exceptions import CRSError
 
 from svmap.catalog.arrays import SceneLike, as_scene
+from svmap.errors import InputError
 from svmap.model.model import Model
 from svmap.model.prediction import predict_patch
+from svmap.model.transfer import admit
 from svmap.notes import as_keywords, mistakes_spelt, warn_of
 from svmap.output.layout import MAP
 from svmap.output.styles import class_tags
 from svmap.raster.arrays import ArrayScene, finite_pixels, georeferenced, lazy
 from svmap.raster.source import Patch
 from svmap.training.applicability import NO_VALUE, ONE
-from svmap.training.compatibility import check_compatible
 
 
 @mistakes_spelt(as_keywords)
@@ -27,8 +29,11 @@ def predict_array(
 ) -> xarray.DataArray:
     if layer != MAP:
         model.require_layers()
-    name, spec = as_scene(given, allow_drift, placed=False)
-    scene, notes = check_compatible(model.feature_set, model.ranges, name, spec)
+    try:
+        name, spec = as_scene(given, allow_drift)
+    except (InputError, CRSError):  # An array on any coordinates can be classified.
+        name, spec = as_scene(given, allow_drift, placed=False)
+    scene, notes, *_ = admit(model, name, spec)
     warn_of(notes)
     names, predict = [entry.name for entry in model.legend.classes], partial(_predict, model, layer)
     count = len(names) if layer == "probabilities" else 1

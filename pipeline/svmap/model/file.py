@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -20,15 +21,18 @@ from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
 from svmap.features.feature_set import FeatureSet, Scaling
 from svmap.labels.legend import Class, Legend
-from svmap.model.migrate import from_format_1
+from svmap.model.migrate import migrate
 from svmap.model.model import Model
 from svmap.record import Record
 from svmap.settings import MAX_CLASSES, MAX_CODE
 from svmap.training.applicability import ApplicabilityDomain
+from svmap.training.places import SceneGround, TrainingPlaces, feature_sums
 from svmap.training.record import Training
 from svmap.training.settings import KernelName, Multiclass
 
-FORMAT = 2
+FORMAT = 3
+_LARGEST = 1e250  # Training gives nothing larger, and sums of larger numbers overflow.
+_UNWRITABLE = re.compile(r"[\x00-\x1f\ufffe\uffff]")  # XML cannot hold these.
 
 
 class _Class(Record):
@@ -65,6 +69,7 @@ class _Header(Record):
     classifier: _SVMForm | _DiscriminantForm
     novelty: _Novelty | None
     training: Training
+    scenes: Annotated[tuple[SceneGround, ...], Field(min_length=1)] | None
 
 
 def model_bytes(model: Model) -> bytes:
@@ -87,6 +92,7 @@ def model_bytes(model: Model) -> bytes:
         classifier=form,
         novelty=novelty,
         training=model.training,
+        scenes=model.places.scenes if model.places else None,
     )
     arrays: dict[str, Any] = {
         "odds" if field.name == "platt_coef" else field.name: value
@@ -94,6 +100,10 @@ def model_bytes(model: Model) -> bytes:
         for field in fields(part)
         if isinstance(value := getattr(part, field.name), np.ndarray)
     }
+    if places := model.places:
+        arrays |= {"places": places.pixels, "spacing": places.spacing}
+        probes = slice(places.n_training, None)
+        arrays |= {"probe_labels": places.classes[probes], "probe_sums": places.sums[probes]}
     text = np.frombuffer(header.model_dump_json().encode(), np.uint8)
     np.savez_compressed(file := io.BytesIO(), header=text, **arrays)
     return file.getvalue()
@@ -112,8 +122,7 @@ def load_model(path: str | PathLike[str]) -> Model:
                     f"{path} is in model format {header['format']}, and this svmap reads up to "
                     f"{FORMAT}. Upgrade svmap."
                 )
-            if header["format"] == 1:
-                from_format_1(header)
+            migrate(header)
             return _assemble(_Header.model_validate(header), _Arrays(archive))
     except InputError:
         raise
@@ -139,8 +148,11 @@ class _Arrays:
 
     def __call__(self, name: str, *shape: int, dtype: Any = np.float64) -> np.ndarray:
         array = self._archive[name].astype(dtype, casting="safe")
-        _require(array.shape == shape and np.isfinite(array).all())
+        _require(array.shape == shape and (np.abs(array, dtype=float) < _LARGEST).all())
         return array
+
+    def length(self, name: str) -> int:
+        return len(self._archive[name])
 
     def indexes(self, name: str, count: int, end: int) -> np.ndarray:
         array = self(name, count, dtype=np.int64)
@@ -164,6 +176,7 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
         features > 0
         and (scaling.spread > 0).all()
         and codes == sorted(set(codes))
+        and not any(map(_UNWRITABLE.search, (entry.name for entry in header.classes)))
         and all(feature.is_sound() for feature in feature_set.features)
         and set(feature_set.bands) <= set(feature_set.source.names)
         and all(len(by_class) == classes for by_class in counts + scores)
@@ -189,7 +202,19 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
         training=training,
         platt_coef=array("odds", len(pairs(classes)), 2) if domain else None,
         domain=domain,
+        places=_places(header.scenes, array, domain, classes) if header.scenes else None,
     )
+
+
+def _places(
+    scenes: tuple[SceneGround, ...], array: _Arrays, domain: Any, classes: int
+) -> TrainingPlaces:
+    count, probes = len(domain.labels), array.length("probe_labels")
+    pixels, spacing = array("places", count + probes, 3, dtype=np.int32), array("spacing", classes)
+    _require(pixels.min() >= 0 and pixels[:, 0].max() < len(scenes) and spacing.min() > 0)
+    labels = np.r_[domain.labels, array.indexes("probe_labels", probes, classes)]
+    sums = np.r_[feature_sums(domain.samples), array("probe_sums", probes, dtype=np.float32)]
+    return TrainingPlaces(scenes, pixels, labels, sums, spacing, count)
 
 
 def _classifier(
@@ -206,7 +231,8 @@ def _classifier(
     counts, voting = array.indexes("counts", classes, 1 << 31), form.multiclass == "one-vs-one"
     size, samples = int(counts.sum()), sum(header.training.pixels)
     weights = array("weights", classes - 1 if voting else classes, size)
-    _require(weights.any())
+    _require(weights.any() and max(form.gamma, abs(form.coef0)) < _LARGEST)
+    _require(header.training.tuning.params.get("gamma", form.gamma) == form.gamma)
     return SVM(
         Kernel(form.kernel, form.gamma, form.coef0, form.degree),
         array("vectors", size, features),

@@ -18,6 +18,7 @@ from svmap.labels.legend import Legend
 from svmap.output.layout import MAP
 from svmap.output.ownership import Owner, write_results
 from svmap.training.applicability import ApplicabilityDomain
+from svmap.training.places import TrainingPlaces
 from svmap.training.record import Training, Validation
 
 if TYPE_CHECKING:
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 class Model:
     """A trained model. Its maps and layers are lazy arrays on the scene's coordinates.
 
-    Each reads a few patches at once, to refuse a scene in other units unless `allow_drift`.
+    Each reads a few patches at once, to refuse a scene in other units or from another season,
+    unless `allow_drift`.
     """
 
     feature_set: FeatureSet
@@ -41,6 +43,7 @@ class Model:
     training: Training
     platt_coef: np.ndarray | None  # (pairs, 2). Format 1 has neither this nor a domain.
     domain: ApplicabilityDomain | None
+    places: TrainingPlaces | None  # Formats 1 and 2 have none.
     test: Assessment | None = None  # on a holdout, where `svmap.train` set one aside; never saved
 
     def __repr__(self) -> str:
@@ -65,7 +68,11 @@ class Model:
 
     @property
     def validation(self) -> Validation:
-        """The accuracy of the chosen parameters on regions that were held out in turn."""
+        """The accuracy on training regions that were held out in turn.
+
+        It describes areas like the training areas, and only if it is `independent`. For a map's
+        own accuracy, use `assess` with a probability sample.
+        """
         return self.training.tuning.validation
 
     @property

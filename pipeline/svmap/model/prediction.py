@@ -53,7 +53,8 @@ class Prediction(Wrapper):
 def predicted_map(
     model: Model, name: str, spec: "SceneSpec | ArrayScene", majority: int | None
 ) -> tuple[SceneReader, list[Note]]:
-    scene, notes = check_compatible(model.feature_set, model.ranges, name, spec)
+    """Open a map to be scored. Another season is not refused, since the score will show it."""
+    scene, notes, _ = check_compatible(model.feature_set, model.ranges, name, spec)
     return SceneReader(name, Prediction(scene.view, model, majority)), notes
 
 

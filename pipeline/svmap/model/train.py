@@ -11,6 +11,7 @@ from svmap.classifiers.predictor.predictor import Predictor
 from svmap.labels.spec import ClassSpec
 from svmap.model.model import Model
 from svmap.training.applicability import ONE, ApplicabilityDomain
+from svmap.training.places import TrainingPlaces, feature_sums
 from svmap.training.record import Training, Tuned
 from svmap.training.training_set import TrainingSet
 
@@ -26,14 +27,20 @@ def fit_model(
     with repeatable():
         classifier, converged = fit(method, tuned.tuning.params, samples, labels, threads)
         domain = ApplicabilityDomain(samples, labels, tuned.aoa_threshold)
-        novel = domain.novelty(scaling(training.probe.T, len(training.probe))) > ONE
+        probes = scaling(training.probe.T, len(training.probe))
+        finite = np.isfinite(probes).all(axis=1)
+        known = np.asfortranarray(np.vstack([samples, probes[finite]]))
+        # In a large scene, the probes can miss the few pixels that are valid.
+        novel = domain.novelty(np.asfortranarray(probes[finite])) > ONE if finite.any() else 0
     notes = [] if converged else ["The final fit stopped before it converged."]
-    right = np.mean(Predictor(classifier)(samples, threads) == labels)
+    predicted, count = Predictor(classifier)(known, threads), len(labels)
+    right = np.mean(predicted[:count] == labels)
     if right < tuned.tuning.validation.accuracy - _WORSE:
         notes.append(
             f"The final model is right on only {right:.0%} of its own training pixels, so the "
             "validation overstates it. Its fit is unstable: raise C or nu, or change the model."
         )
+    pixels = np.column_stack([training.samples.scenes, training.samples.pixels])
     return Model(
         feature_set=training.feature_set,
         scaling=scaling,
@@ -47,5 +54,13 @@ def fit_model(
             notes=training.notes + notes,
         ),
         platt_coef=tuned.platt_coef,
-        domain=replace(domain, novel_fraction=round(float(novel.mean()), 4)),
+        domain=replace(domain, novel_fraction=round(float(np.mean(novel)), 4)),
+        places=TrainingPlaces(
+            scenes=tuple(training.grounds),
+            pixels=np.vstack([pixels, training.probe_pixels[finite]]).astype(np.int32),
+            classes=np.r_[labels, predicted[count:]],
+            sums=feature_sums(known),
+            spacing=training.spacing(),
+            n_training=count,
+        ),
     )

@@ -1,12 +1,13 @@
 """`svmap check`: what a run would use, and all that would stop it. Trains and writes nothing."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from svmap.analysis.design import is_drawn, with_defaults
 from svmap.catalog.scenes import open_spec
+from svmap.catalog.spec import SceneSpec
 from svmap.errors import Problems, counted, listing
 from svmap.features.feature_set import FeatureSet
 from svmap.labels.extractor import LabelExtractor, open_labels
@@ -79,16 +80,25 @@ class Inspection:
     def _open_scenes(self) -> None:
         project, known = self._project, self._known
         report = self._steps.progress("Checking the scenes")
-        feature_set, ranges = (known.feature_set, known.ranges) if known else (None, None)
+        feature_set = known and known.feature_set
         for done, name in enumerate(project.in_use, 1):
             with self.problems.noted():
                 scene = open_spec(spec := project.scenes[name])
                 if done == 1 and not known and project.config.training:
                     feature_set = FeatureSet.from_settings(project.config.features, scene.bands)
                 if feature_set:
-                    self._scenes[name], notes = check_compatible(feature_set, ranges, name, spec)
+                    self._scenes[name], notes, *_ = self._open(feature_set, name, spec)
                     self.notes += map(str, notes)
             report(done, len(project.in_use))
+
+    def _open(self, feature_set: FeatureSet, name: str, spec: SceneSpec) -> tuple[Any, ...]:
+        """Only a trained model can tell another season."""
+        known = self._known
+        if known and not isinstance(known, TrainingSet) and name in self._project.maps:
+            from svmap.model.transfer import admit
+
+            return admit(known, name, spec, self._steps.threads)
+        return check_compatible(feature_set, known.ranges if known else None, name, spec)
 
     def _open_labels(self, entry: LabelSpec) -> None:
         if not (reader := self._scenes.get(entry.scene)):

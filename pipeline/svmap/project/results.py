@@ -96,9 +96,10 @@ def _test(
         return None, []
     found = reference.compare(areas, threads, progress)
     notes += found.notes
-    if not training and not found.design:
+    if not (independent := bool(model.places or found.design)):
         notes.append(
-            "A saved model does not know where it was trained. If the test labels overlap its "
-            "training labels, the test accuracy is too high."
+            "A model from svmap 0.3 or earlier does not know where it was trained. If the test "
+            "labels overlap its training labels, the test accuracy is too high."
         )
-    return Test(**dict(found), source="labels" if config.test else "holdout"), notes
+    source = "labels" if config.test else "holdout"
+    return Test(**dict(found), source=source, independent=independent), notes

@@ -50,10 +50,12 @@ def open_test(
             scene = maps[name]
         else:
             spec = project.scenes[name]
-            scene, found = check_compatible(known.feature_set, known.ranges, name, spec)
+            scene, found, _ = check_compatible(known.feature_set, known.ranges, name, spec)
             notes += map(str, found)
         trained = [e for e in config.training if ground(name).overlaps(ground(e.scene))]
         avoided = [on_grid(labelled(entry), scene.grid) for entry in trained]
+        if not isinstance(known, TrainingSet) and config.model.file and known.places:
+            avoided.append(known.places.labelled_area(Ground(scene.grid, ground(name).frame)))
         own = [entry for entry in config.test if entry.scene == name]
         samples.append(ReferenceSample.open(scene, own, avoided, zero, regions=bool(maps)))
     legend = known.legend.knowing(config.classes)

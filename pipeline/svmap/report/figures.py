@@ -28,6 +28,7 @@ class Shaded(NamedTuple):
     text: str
     style: str
     marked: bool = False
+    best: bool = False
 
 
 def heat_map(tuning: Tuning) -> dict[str, Any] | None:
@@ -39,7 +40,7 @@ def heat_map(tuning: Tuning) -> dict[str, Any] | None:
     down = [name for name in varied if name != across]
     cells = {(tuple(c.params[n] for n in down), c.params[across]): c for c in tuning.grid}
     rows, columns = sorted({row for row, _ in cells}), sorted({column for _, column in cells})
-    best = tuning.validation.score
+    best = max(cell.score for cell in tuning.grid)
     # The shades span the last 20 points below the best, where the choice is made.
     floor = max(min(cell.score for cell in tuning.grid), best - 0.2)
 
@@ -48,7 +49,7 @@ def heat_map(tuning: Tuning) -> dict[str, Any] | None:
             return Shaded("", "")
         depth = (cell.score - floor) / (best - floor) if best > floor else 1.0
         text = f"{100 * cell.score:.1f}" + ("" if cell.converged else "*")
-        return Shaded(text, _shade(depth), cell.params == tuning.params)
+        return Shaded(text, _shade(depth), cell.params == tuning.params, cell.params == tuning.best)
 
     return {
         "corner": f"{', '.join(down)} ↓ {across} →" if down else f"{across} →",

@@ -1,5 +1,6 @@
 """All the figures of a run. `summary.json` is a `Summary`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -35,6 +36,7 @@ class ModelSummary(Kind):
 
 class Test(Assessment):
     source: str  # labels or holdout
+    independent: bool  # False if the model cannot tell where it was trained
 
 
 class Summary(Record):
@@ -72,7 +74,7 @@ class Summary(Record):
                 features=list(model.feature_set.names),
                 support_vectors=len(getattr(classifier, "vectors", ())) or None,
                 file=file and Path(file).name,
-                novel_fraction=model.domain.novel_fraction if model.domain else None,
+                novel_fraction=_novel_in_training(model, results["maps"].values()),
             ),
             validation=model.validation,
             notes=list(dict.fromkeys(notes if file else model.notes + notes)),
@@ -83,3 +85,10 @@ class Summary(Record):
     def uncovered(self) -> list[str]:
         """The scenes that the validation does not speak for."""
         return [name for name, found in self.maps.items() if found.covered is False]
+
+
+def _novel_in_training(model: "Model", maps: Iterable[MapSummary]) -> float | None:
+    """Prefer the training scenes' maps to the model's own probes, so that a scene has one share."""
+    if own := [(m.novel_fraction, sum(m.pixels.values())) for m in maps if m.labelled]:
+        return round(sum((share or 0) * size for share, size in own) / sum(n for _, n in own), 4)
+    return model.domain.novel_fraction if model.domain else None

@@ -1,17 +1,20 @@
 """Figures and tables as words, for the screen and for the page."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from svmap.analysis.estimates import Assessment, Estimate, Z
+from svmap.analysis.estimates import Assessment, Estimate, MapSummary, Z
 from svmap.classifiers.registry import CLASSIFIERS
 from svmap.errors import counted, describe, listing
 from svmap.output import layout
 from svmap.report.summary import ModelSummary, Summary
+from svmap.training.record import WHAT_TO_LABEL, Validation
 
 _MOST_LINES = 12
 _START = Path.cwd()  # where the user is, before Snakemake moves to the output folder
+SCOPE = "It describes areas like the training areas. The whole map is often far less accurate."
+OWN_ACCURACY = "For the map's own accuracy, label the points that `svmap draw-points` gives."
 NAMES = {
     **{name: entry.title for name, entry in CLASSIFIERS.items()},
     "random-forest": "Random forest",
@@ -25,6 +28,28 @@ def title_of(model: ModelSummary) -> str:
     kernel = "RBF" if model.kernel == "rbf" else (model.kernel or "").capitalize()
     name = f"{kernel} {NAMES[model.classifier]}".strip()
     return ", ".join(filter(None, [name, model.multiclass, describe(model.params)]))
+
+
+def dependence(validation: Validation) -> str:
+    """Say which classes were not validated on other places, if any."""
+    if validation.split == "pixels":
+        return "Shuffled pixels flatter the model. Remove `validation.split`, or add test labels."
+    if not validation.independent:
+        return f"No class is labelled in enough places to test it on others. {WHAT_TO_LABEL}"
+    if names := validation.dependent_classes:
+        return f"It flatters {listing(names)}, for want of labels in more places."
+    return ""
+
+
+def labelling(maps: Mapping[str, MapSummary]) -> str:
+    """Say which scenes the model trained on."""
+    had, lacked = (
+        [f"'{n}'" for n, own in maps.items() if own.labelled is x] for x in (True, False)
+    )
+    parts = [f"The model trained on {listing(had, 5)}."] if had else []
+    if lacked:
+        parts.append(f"There were no training labels on {listing(lacked, 5)}.")
+    return " ".join(parts)
 
 
 def interval(figure: Estimate | None) -> str:
@@ -86,12 +111,20 @@ def closing_lines(output: Path) -> list[str]:
     if uncovered := [f"'{name}'" for name in summary.uncovered]:
         lines.append(f"Warning     The validation does not cover {listing(uncovered, 5)}.")
     lines.append(f"Model       {title_of(summary.model)}")
-    lines.append(
-        f"Validation  {share(validation.overall)}, from {validation.folds} folds split by "
-        f"{validation.split}" + (", where the model was trained" if summary.model.file else "")
-    )
+    if validation.independent:
+        lines.append(
+            f"Validation  {share(validation.overall)}, from {validation.folds} folds split by "
+            f"{validation.split}" + (", where the model was trained" if summary.model.file else "")
+        )
+        said = [dependence(validation), SCOPE, "" if test and test.design else OWN_ACCURACY]
+    else:
+        lines.append("Validation  No figure")
+        said = [dependence(validation)]
+    lines += [f"{'':12}{sentence}" for sentence in said if sentence]
     if test:
         lines.append(f"Test        {share(test.overall)}, on {test_set(test)}")
+    if labels := labelling(summary.maps):
+        lines.append(f"Labels      {labels}")
     if len(maps) == 1:
         lines.append(f"Map         {shown_path(output / layout.MAPS / maps[0])}.tif")
     elif maps:

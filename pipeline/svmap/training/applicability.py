@@ -33,6 +33,7 @@ from svmap.simd import (
 ONE = 100
 NO_VALUE = 255
 _COVERED = 0.8  # of the training scenes' share inside the area, which a scene must keep
+_MOST_NOVEL = 0.4  # of any scene, even a training scene
 _BLOCK = 64  # pixels that share a panel while it is in the first-level cache
 _BOX_AXES = 8
 _AXES_PER_CHECK = 8
@@ -101,7 +102,7 @@ class ApplicabilityDomain:
 
     def covers(self, novel_fraction: float) -> bool:
         """Tell whether the validation still holds for a scene with that share of novel pixels."""
-        return 1 - novel_fraction >= _COVERED * (1 - self.novel_fraction)
+        return bool(novel_fraction <= min(_MOST_NOVEL, 1 - _COVERED * (1 - self.novel_fraction)))
 
 
 def spread_of(samples: np.ndarray) -> np.ndarray:

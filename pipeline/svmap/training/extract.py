@@ -28,6 +28,8 @@ from svmap.training.samples import SampledScene, Samples
 if TYPE_CHECKING:
     from svmap.raster.arrays import ArrayScene
 
+_PROBES, _ALL_PROBES = 1000, 20_000  # the most from one patch, and from all scenes
+
 
 class LostClasses(InputError):
     """Some classes have no usable pixel, perhaps because some bands are empty under them."""
@@ -65,7 +67,7 @@ class Extraction:
     def _draw(self, feature_set: FeatureSet, threads: int, progress: ProgressFactory) -> Samples:
         extractors, notes, zero = list[LabelExtractor](), list[str](), zero_is_class(self.classes)
         for name, spec in self.scenes.items():
-            reader, scene_notes = check_compatible(feature_set, None, name, spec)
+            reader, scene_notes, _ = check_compatible(feature_set, None, name, spec)
             if not extractors:
                 feature_set = replace(feature_set, pixel_metres=pixel_metres(reader.grid))
             sources = [open_labels(e, reader.grid, zero) for e in self.labels if e.scene == name]
@@ -101,12 +103,24 @@ class Extraction:
     def _sample_scene(
         self, scene: SceneReader, feature_set: FeatureSet, threads: int
     ) -> SampledScene:
-        bands, features = [np.empty((0, scene.view.count))], [np.empty((0, len(feature_set.names)))]
-        for patch, at in sample_patches(scene, 12, threads):
+        bands = [np.empty((0, scene.view.count))]
+        features, pixels = [np.empty((0, len(feature_set.names)))], [np.empty((0, 2), np.int64)]
+        sizes = [1]
+        for window, patch, at in sample_patches(scene, 12, threads):
             bands.append(band_values(patch, at).T)
-            features.append(_features(feature_set, patch, at[:: 1 + 2 * len(self.scenes)]))
+            features.append(_features(feature_set, patch, at := at[:_PROBES]))
+            pixels.append(np.c_[np.divmod(at, window.width)] + (window.row_off, window.col_off))
+            sizes.append(patch.valid.sum())
+        # Each patch gives probes in proportion to its data.
+        total = min(2 * _PROBES, _ALL_PROBES // len(self.scenes))
+        counts = np.ceil(min(total / sum(sizes), _PROBES / max(sizes)) * np.array(sizes)).astype(
+            int
+        )
+        probes = (
+            np.vstack([*map(lambda own, n: own[:n], parts, counts)]) for parts in (features, pixels)
+        )
         ground, allowed = Ground.of(scene.view), self.scenes[scene.name].allows_drift
-        return SampledScene(scene.name, ground, allowed, np.vstack(bands), np.vstack(features))
+        return SampledScene(scene.name, ground, allowed, np.vstack(bands), *probes)
 
     def _lost(
         self,

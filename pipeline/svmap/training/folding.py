@@ -5,17 +5,17 @@ import numpy as np
 from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
 from svmap.analysis.estimates import AccuracyMetrics
 from svmap.classifiers.method import Method, candidates_of, infeasible
-from svmap.errors import InputError, counted, suggestion
+from svmap.errors import InputError, suggestion
 from svmap.labels.legend import Legend, key_of
 from svmap.labels.raster import mix
-from svmap.labels.sampling import LabelledPixels
 from svmap.training.cv import MAX_SAMPLES, CVData, as_splits, assign_folds, largest_nu
+from svmap.training.record import FEW_PIXELS, WHAT_TO_LABEL
 from svmap.training.settings import ModelSettings, ValidationSettings
 from svmap.training.training_set import TrainingSet
 
 _DOMINANT = 0.8
 _STRIPS = 4
-_FEW_PIXELS = 5
+_MOST_PIECES = 16  # A patch that is cut into more is wide enough for them to be other places.
 
 
 class Folding:
@@ -31,9 +31,7 @@ class Folding:
         self.training, self.model, self.settings, self.scaling = training, model, settings, scaling
         self.method, samples = _method(model, training.legend), training.samples
         self.rows = samples.thinned(MAX_SAMPLES)  # those that are validated
-        self.groups, self.notes = _fold_groups(
-            samples[self.rows], training.cells[self.rows], settings, training.legend
-        )
+        self.groups, self.dependent, self.notes = _fold_groups(training, self.rows, settings)
         if len(samples) > MAX_SAMPLES:
             self.notes.append(
                 f"Validation used {MAX_SAMPLES:,} of the {len(samples):,} training pixels."
@@ -65,10 +63,13 @@ class Folding:
 
     def metrics(self, data: CVData, predicted: np.ndarray) -> AccuracyMetrics:
         """Score held-out labels. A region's pixels are not independent, however folds are split."""
-        by_blocks = self.settings.split == "blocks"
-        units = self.groups if by_blocks else self.training.samples.regions[self.rows]
-        confusion = GroupedConfusion(data.n_classes).add(units[data.tested], predicted, data.truth)
+        confusion = GroupedConfusion(data.n_classes).add(self.units(data), predicted, data.truth)
         return accuracy_metrics(confusion)
+
+    def units(self, data: CVData) -> np.ndarray:
+        """Name the independent draw that each held-out sample belongs to."""
+        by_blocks = self.settings.split == "blocks"
+        return (self.groups if by_blocks else self.training.samples.regions[self.rows])[data.tested]
 
 
 def _method(model: ModelSettings, legend: Legend) -> Method:
@@ -94,37 +95,57 @@ def _by_position(given: dict[str, float], names: list[str], legend: Legend) -> t
 
 
 def _fold_groups(
-    samples: LabelledPixels, cells: np.ndarray, settings: ValidationSettings, legend: Legend
-) -> tuple[np.ndarray, list[str]]:
-    """Return each sample's group, and notes on the classes whose score is not independent."""
+    training: TrainingSet, rows: np.ndarray, settings: ValidationSettings
+) -> tuple[np.ndarray, list[int], list[str]]:
+    """Return each sample's group, the classes whose score is not independent, and notes on them."""
+    samples, cells, legend = training.samples[rows], training.cells[rows], training.legend
     if settings.split == "pixels":
-        return np.arange(len(samples)), [
+        note = (
             "With `split: pixels`, near-copies of a pixel lie on both sides of each fold, "
             "so the validation accuracy is optimistic."
-        ]
+        )
+        return np.arange(len(samples)), list(range(len(legend))), [note]
     by_blocks = settings.split == "blocks"
     names = mix(0, *(cells // settings.block_size).T) if by_blocks else samples.regions
     _, groups = np.unique(names, return_inverse=True)
-    unit, notes = settings.split.removesuffix("s"), []
-    for position in range(len(legend)):
+    few, lone, notes = [], [], []
+    for position, spacing in enumerate(training.spacing()):
         members = np.flatnonzero(samples.classes == position)
-        sizes, name = np.bincount(groups[members]), legend.names([position])
-        dominant = sizes.max() > _DOMINANT * len(members)
-        if dominant:
+        sizes = np.bincount(groups[members])
+        if len(members) < FEW_PIXELS:
+            few.append(position)
+        elif max(
+            _largest_patch(groups[members], cells[members], spacing),
+            np.unique(samples.regions[members], return_counts=True)[1].max(),
+        ) > _DOMINANT * len(members):
+            lone.append(position)
+        if sizes.max() > _DOMINANT * len(members):
             # Left whole, its fold would have next to nothing of the class to learn from.
             cut = groups == sizes.argmax()
             groups[cut] = groups.max() + 1 + _strips(cells[cut])
-        if len(members) < _FEW_PIXELS:
-            notes.append(
-                f"Class {name} has only {counted(len(members), 'training pixel')}, so its "
-                "validation score is not independent and says little. Label more of it."
-            )
-        elif dominant:
-            notes.append(
-                f"One {unit} holds {sizes.max() / len(members):.0%} of class {name}. It was cut "
-                "for validation, so that class's score is not independent. Label it in more places."
-            )
-    return groups, notes
+    if few:
+        notes.append(
+            f"Class {legend.names(few)} has under {FEW_PIXELS} training pixels, so its "
+            "validation score is not independent and says little. Label more of it."
+        )
+    if lone:
+        notes.append(
+            f"Over {_DOMINANT:.0%} of the labels of class {legend.names(lone)} lie in one place, "
+            f"which was cut up for validation, so its score is not independent. {WHAT_TO_LABEL}"
+        )
+    return groups, sorted(few + lone), notes
+
+
+def _largest_patch(groups: np.ndarray, cells: np.ndarray, spacing: float) -> int:
+    """Count the samples of the largest group, with the groups that were cut from the same patch."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(sizes) > _MOST_PIECES:
+        return int(sizes.max())
+    own = [cells[groups == group] for group in range(len(sizes))]
+    low, high = (np.array([end(part, axis=0) for part in own]) for end in (np.min, np.max))
+    gaps = np.maximum(low[:, None] - high, low - high[:, None]).max(axis=2)
+    joined = np.eye(len(sizes), dtype=bool) | (gaps > 0) & (gaps <= 2 * spacing - 1)
+    return int((np.linalg.matrix_power(joined, len(sizes)) @ sizes).max())
 
 
 def _strips(places: np.ndarray) -> np.ndarray:

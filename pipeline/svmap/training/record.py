@@ -8,6 +8,9 @@ from svmap.analysis.estimates import AccuracyMetrics, Estimate
 from svmap.record import Array, Record
 from svmap.training.settings import ClassifierName, KernelName, Multiclass
 
+FEW_PIXELS = 5  # A class with fewer cannot be validated.
+WHAT_TO_LABEL = "Label at least five separate areas of each class, spread over the scene."
+
 # An infinite C is written as "Infinity".
 SavedParams = dict[str, int | Annotated[float, Field(allow_inf_nan=True)]]
 
@@ -33,11 +36,14 @@ class Validation(AccuracyMetrics):
     pixel_split_accuracy: float | None
     metric: str
     score: float  # by that metric
+    independent: bool  # False if every class is among the dependent ones: then quote no figure
+    dependent_classes: list[str]  # those that were tested on the very places that they trained on
 
 
 class Tuning(Record):
     kind: Kind = Kind()
-    params: SavedParams
+    params: SavedParams  # the chosen ones
+    best: SavedParams  # those with the highest score
     grid: list[CandidateScore]
     validation: Validation
     notes: list[str]

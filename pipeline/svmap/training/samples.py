@@ -25,7 +25,8 @@ class SampledScene(NamedTuple):
     ground: Ground
     allows_drift: bool
     bands: np.ndarray  # (n, bands)
-    features: np.ndarray  # (m, features)
+    features: np.ndarray  # (m, features), of the probes
+    pixels: np.ndarray  # (m, 2): their rows and columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)

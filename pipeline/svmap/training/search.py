@@ -108,12 +108,12 @@ class Search:
 
 def best_candidate(candidates: Sequence[Candidate]) -> Candidate:
     """Choose the highest score. Ties go to the smoother model."""
+    return min(candidates, key=lambda own: (-round(own.score, 12), roughness(own)))
 
-    def rank(candidate: Candidate) -> tuple[float, ...]:
-        roughness = (candidate.params.get(name, 0) for name in ("degree", "gamma", "coef0", "C"))
-        return -round(candidate.score, 12), *roughness, -candidate.params.get("nu", 0)
 
-    return min(candidates, key=rank)
+def roughness(candidate: Candidate) -> tuple[float, ...]:
+    rising = (candidate.params.get(name, 0) for name in ("degree", "gamma", "coef0", "C"))
+    return *rising, -candidate.params.get("nu", 0)
 
 
 def _beyond(axis: list[float], value: float) -> list[float]:

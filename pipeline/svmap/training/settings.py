@@ -56,7 +56,7 @@ class ModelSettings(Section):
     C: Annotated[tuple[_C, ...], _Axis, Listed] | None = None
     """The cost of an error, for `svm` and `logistic`. `inf` is the hard margin. Default for RBF:
     2^-5, 2^-3 … 2^15, extended when the best is at an end."""
-    gamma: Annotated[tuple[Positive, ...], _Axis, Listed] | None = None
+    gamma: Annotated[tuple[Annotated[Positive, Field(le=1e200)], ...], _Axis, Listed] | None = None
     """Default for RBF: 2^-15, 2^-13 … 2^3, extended likewise."""
     sigma: Annotated[tuple[_Width, ...], _Axis, Listed] | None = None
     """The RBF kernel's width, in place of gamma = 1/sigma²."""

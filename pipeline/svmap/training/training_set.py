@@ -14,6 +14,7 @@ from svmap.labels.spec import SamplingSettings
 from svmap.record import Array, Record
 from svmap.training.compatibility import band_ranges, compare_units
 from svmap.training.holdout import hold_out
+from svmap.training.places import SceneGround
 from svmap.training.refine import refine
 from svmap.training.samples import Samples
 
@@ -22,6 +23,7 @@ class TrainingSet(Record):
     feature_set: FeatureSet
     classes: list[Class]
     scenes: list[str]
+    grounds: list[SceneGround]
     samples: LabelledPixels
     held_out: LabelledPixels
     xy: Array  # (samples, 2) in `crs`
@@ -30,6 +32,7 @@ class TrainingSet(Record):
     labelled: list[int]  # the usable pixels of each class, before sampling
     ranges: Array  # `band_ranges` of the training scenes
     probe: Array  # (n, features), unscaled: pixels from all over those scenes
+    probe_pixels: Array  # (n, 3): their scenes, rows and columns
     seed: int
     notes: list[str]
 
@@ -58,13 +61,12 @@ class TrainingSet(Record):
                 notes += map(str, compare_units(scene.name, scene.bands.T, *units))
             values = np.vstack([training.bands[training.scenes == number], scene.bands]).T
             seen += [values] if values.size else []
-        # In a large scene, the patches can miss a few valid pixels that lie on their edges.
-        probe = np.vstack([scene.features for scene in drawn.scenes])
         refined = refine(drawn.feature_set, training)
         return cls(
             feature_set=refined.feature_set,
             classes=list(legend.classes),
             scenes=[scene.name for scene in drawn.scenes],
+            grounds=[SceneGround.of(scene.ground) for scene in drawn.scenes],
             samples=refined.apply(training),
             held_out=samples[held],
             xy=places.xy[rows],
@@ -72,7 +74,10 @@ class TrainingSet(Record):
             cells=places.cells[rows],
             labelled=drawn.labelled.tolist(),
             ranges=band_ranges(np.hstack(seen))[refined.bands],
-            probe=refined.select(probe if len(probe) else training.features),
+            probe=refined.select(np.vstack([scene.features for scene in drawn.scenes])),
+            probe_pixels=np.vstack(
+                [np.insert(s.pixels, 0, k, axis=1) for k, s in enumerate(drawn.scenes)]
+            ),
             seed=seed,
             notes=notes + refined.notes,
         )
@@ -85,6 +90,11 @@ class TrainingSet(Record):
         """Count each class's regions in the sample."""
         regions, classes = self.samples.regions, self.samples.classes
         return [len(np.unique(regions[classes == at])) for at in range(len(self.legend))]
+
+    def spacing(self) -> np.ndarray:
+        """Measure how many pixels apart each class's samples lie within its labels."""
+        drawn = np.bincount(np.r_[self.samples.classes, self.held_out.classes])
+        return np.sqrt(self.labelled / drawn)
 
     def scaled(self, method: str) -> tuple[Scaling, np.ndarray]:
         scaling = Scaling.fit(self.samples.features.T, method)

@@ -12,6 +12,7 @@ from svmap.errors import counted, describe, listing
 from svmap.parallel import prefetch_map
 from svmap.progress import ProgressFactory
 from svmap.training.calibrate import fit_aoa_threshold, fit_platt
+from svmap.training.choice import stable_candidate
 from svmap.training.cv import Split, score
 from svmap.training.folding import Folding
 from svmap.training.record import (
@@ -31,16 +32,16 @@ _TREES, _SAMPLES_PER_TREE = 100, 5000
 
 
 def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
-    """Search the grid, and calibrate the best candidate on its held-out results."""
+    """Search the grid, and calibrate the chosen candidate on its held-out results."""
     folding.require_searchable()
     method, settings, data = folding.method, folding.settings, folding.data()
     search = Search(method, data, threads, settings.metric, progress=progress)
     candidates = search.run(folding.model.axes())
-    best = best_candidate(candidates)
-    values = best.result.decision_values
+    chosen = stable_candidate(candidates, data.truth, folding.units(data), settings.metric)
+    values = chosen.result.decision_values
     if values is None:  # Only a grid of one candidate keeps them.
-        values = search.held_out_values(best.params)
-    metrics = folding.metrics(data, best.result.predicted)
+        values = search.held_out_values(chosen.params)
+    metrics = folding.metrics(data, chosen.result.predicted)
     notes = [*folding.notes, *_notes(folding, search, candidates, metrics)]
     del search  # Its matrices are large.
 
@@ -48,7 +49,7 @@ def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
     if settings.split != "pixels":
         again = Search(method, folding.data(shuffled=True), threads, progress=progress)
         try:
-            shuffled = again.alone(best.params).score
+            shuffled = again.alone(chosen.params).score
         except Impossible:  # On those other folds. The figure is only for comparison.
             shuffled = None
     tuning = Tuning(
@@ -58,7 +59,8 @@ def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
             multiclass=folding.model.multiclass if method.is_svm else None,
             class_weight=method.class_weight,
         ),
-        params=best.params,
+        params=chosen.params,
+        best=best_candidate(candidates).params,
         grid=[
             CandidateScore(params=c.params, score=c.score, converged=c.result.converged)
             for c in candidates
@@ -69,7 +71,9 @@ def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
             folds=len(data.splits),
             pixel_split_accuracy=shuffled,
             metric=settings.metric,
-            score=best.score,
+            score=chosen.score,
+            independent=len(folding.dependent) < data.n_classes,
+            dependent_classes=[folding.training.classes[at].name for at in folding.dependent],
         ),
         notes=notes,
     )
@@ -80,7 +84,7 @@ def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
         platt_coef=fit_platt(values, data.truth),
         aoa_threshold=fit_aoa_threshold(data, threads),
         rows=folding.rows[data.tested],
-        predicted=best.result.predicted,
+        predicted=chosen.result.predicted,
         margins=np.nan_to_num(np.fmin.reduce(others, axis=1)),
     )
 
