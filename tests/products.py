@@ -25,7 +25,7 @@ S2_BANDS = [
 S2_METRES = dict(zip(S2_BANDS, [60, 10, 10, 10, 20, 20, 20, 10, 20, 60, 60, 20, 20], strict=True))
 
 
-def sentinel2(folder, reflectance, level="2A", offset=-1000, scl=None):
+def sentinel2(folder, reflectance, level="2A", offset=-1000, scl=None, geotiff=False):
     """`reflectance(band)` gives ten-thousandths at 10 m, in a shape that 60 m pixels fill."""
     files = []
 
@@ -34,12 +34,9 @@ def sentinel2(folder, reflectance, level="2A", offset=-1000, scl=None):
         files.append(f"GRANULE/L{level}_T33/IMG_DATA/{place}")
         step, lossless = metres // 10, {"reversible": True, "quality": 100}
         grid = TRANSFORM @ Affine.scale(step)
+        end, options = ("tif", {}) if geotiff else ("jp2", {"driver": "JP2OpenJPEG", **lossless})
         write_raster(
-            folder / f"{files[-1]}.jp2",
-            values[::step, ::step],
-            driver="JP2OpenJPEG",
-            transform=grid,
-            **lossless,
+            folder / f"{files[-1]}.{end}", values[::step, ::step], transform=grid, **options
         )
 
     for band, metres in S2_METRES.items():
@@ -58,7 +55,9 @@ def sentinel2(folder, reflectance, level="2A", offset=-1000, scl=None):
     ]
     (folder / f"MTD_MSIL{level}.xml").write_text(
         '<n1:Product xmlns:n1="urn:example"><n1:General_Info>'
+        + f'<Granule imageFormat="{"GeoTIFF" if geotiff else "JPEG2000"}">'
         + "".join(f"<IMAGE_FILE>{file}</IMAGE_FILE>" for file in files)
+        + "</Granule>"
         + f"<{steps}QUANTIFICATION_VALUE>10000</{steps}QUANTIFICATION_VALUE>"
         + "<AOT_QUANTIFICATION_VALUE>1000.0</AOT_QUANTIFICATION_VALUE>"
         + "".join(offsets if offset else [])
@@ -67,7 +66,9 @@ def sentinel2(folder, reflectance, level="2A", offset=-1000, scl=None):
     return folder
 
 
-def landsat(folder, stored, sensor="OLI_TIRS", level=2, quality=None, form="txt"):
+def landsat(
+    folder, stored, sensor="OLI_TIRS", level=2, quality=None, form="txt", radsat=None, craft=8
+):
     """A Collection 2 product. `stored` holds the values by band number."""
     contents = {"COLLECTION_NUMBER": "02", "FILE_NAME_QUALITY_L1_PIXEL": "LC_QA_PIXEL.TIF"}
     for number, values in stored.items():
@@ -78,13 +79,21 @@ def landsat(folder, stored, sensor="OLI_TIRS", level=2, quality=None, form="txt"
         folder / "LC_QA_PIXEL.TIF", (clear if quality is None else quality).astype(np.uint16)
     )
 
+    if radsat is not None:
+        contents["FILE_NAME_QUALITY_L1_RADIOMETRIC_SATURATION"] = "LC_QA_RADSAT.TIF"
+        write_raster(folder / "LC_QA_RADSAT.TIF", radsat.astype(np.uint16))
+
     def factors(mult, add):
         terms = {"MULT": mult, "ADD": add}
         return {f"REFLECTANCE_{t}_BAND_{n}": value for n in stored for t, value in terms.items()}
 
     groups = {
         "PRODUCT_CONTENTS": contents,
-        "IMAGE_ATTRIBUTES": {"SENSOR_ID": sensor, "SUN_ELEVATION": "30.0"},
+        "IMAGE_ATTRIBUTES": {
+            "SPACECRAFT_ID": f"LANDSAT_{craft}",
+            "SENSOR_ID": sensor,
+            "SUN_ELEVATION": "30.0",
+        },
     }
     if level == 2:
         groups["LEVEL2_SURFACE_REFLECTANCE_PARAMETERS"] = factors("2.75e-05", "-0.2")

@@ -31,7 +31,11 @@ MAX_TRAINING_PIXELS = 100_000
 
 _Section = typing.TypeVar("_Section", bound=BaseModel)
 _POWER = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:\^|\*\*)\s*\(?([-+]?\d+(?:\.\d+)?)\)?\s*")
-_VARIABLE = re.compile(r'(NETCDF|HDF5):"?([^"]+?)"?:([^:]+)', re.IGNORECASE)
+# GDAL's names for a part of a file: the driver, the file, and the part.
+_VARIABLE = re.compile(r'(NETCDF|HDF5|ZARR):"?([^"]+?)"?:([^:]+(?::\d+)*)', re.IGNORECASE)
+_ARCHIVED = re.compile(
+    r"(/vsi(?:zip|tar|gzip)/)(?:\{(.+)\}|(.+?\.(?:zip|kmz|tar|tgz|gz)))(/.*)?", re.IGNORECASE
+)
 
 
 class Section(BaseModel):
@@ -72,6 +76,11 @@ def _locate(given: str, info: ValidationInfo) -> str:
         return given
     if variable := _VARIABLE.fullmatch(given.strip()):
         return f'{variable[1].upper()}:"{_locate(variable[2], info)}":{variable[3]}'
+    if archived := _ARCHIVED.fullmatch(given.strip()):
+        form = "{}{{{}}}{}" if archived[2] else "{}{}{}"
+        return form.format(
+            archived[1], _locate(archived[2] or archived[3], info), archived[4] or ""
+        )
     path = os.path.expanduser(given.strip().replace("\\", "/"))  # noqa: PTH111
     located = Path(info.context["folder"], path)
     # The name itself is kept even if it is a link, because sidecars are found by it.
@@ -79,9 +88,9 @@ def _locate(given: str, info: ValidationInfo) -> str:
 
 
 def file_behind(location: str) -> str:
-    """Return the file itself, where GDAL's NETCDF:"file":variable names a part of one."""
-    variable = _VARIABLE.fullmatch(location)
-    return variable[2] if variable else location
+    """Return the file itself, where NETCDF:"file":red or /vsizip/file/a.tif names a part of one."""
+    part = _VARIABLE.fullmatch(location) or _ARCHIVED.fullmatch(location)
+    return file_behind(part[2] or part[3]) if part else location
 
 
 def _color(given: str) -> str:

@@ -4,9 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
+from affine import Affine
 
 import svmap
-from basecase import SPECTRA, TRUTH, image
+from basecase import SPECTRA, TRANSFORM, TRUTH, image, write_raster
 from products import S2_BANDS, landsat, sentinel2
 from svmap.errors import InputError
 from svmap.project.state import state_of
@@ -173,3 +174,47 @@ def test_damaged_products_are_named(tmp_path):
         svmap.open_scene(tmp_path / "cut.zip")
     with pytest.raises(InputError, match="For band files, use `stack`"):
         svmap.open_scene(tmp_path)
+
+
+def test_a_sentinel2_product_of_geotiffs(tmp_path):
+    tiffs, jp2s = (sentinel2(tmp_path / f"{k}.SAFE", striped, geotiff=k) for k in (True, False))
+    assert not list(tiffs.rglob("*.jp2"))
+    np.testing.assert_array_equal(svmap.open_scene(tiffs), svmap.open_scene(jp2s))
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_level_1c_hides_cloud_and_cirrus_but_not_snow(tmp_path, zipped):
+    folder = sentinel2(tmp_path / "in/p.SAFE", by_band, "1C")
+    write_raster(
+        folder / "GRANULE/L1C_T33/QI_DATA/MSK_CLASSI_B00.jp2",
+        np.eye(3, 4, dtype="uint8")[:, None].repeat(2, axis=1),
+        driver="JP2OpenJPEG",
+        transform=TRANSFORM @ Affine.scale(6),
+        reversible=True,
+        quality=100,
+    )
+    path = shutil.make_archive(tmp_path / "p", "zip", folder.parent) if zipped else folder
+    assert (svmap.open_scene(path).isnull().values == (np.arange(24) < 12)).all()
+    assert not svmap.open_scene(path, mask="none").isnull().any()
+
+
+def test_landsat_saturation_counts_in_the_bands_in_use(tmp_path):
+    flags = np.tile([0, 1 << 0, 1 << 1, 1 << 3, 1 << 6, 1 << 8, 1 << 9, 1 << 11], (2, 1))
+    folder = landsat(tmp_path, constant(), radsat=flags)
+
+    def hidden(**keys):
+        return np.flatnonzero(svmap.open_scene(folder, **keys).isnull()[0, 0]).tolist()
+
+    assert hidden() == hidden(mask={"bits": 3}) == [2, 3, 4, 6, 7]
+    assert hidden(bands=["coastal", "red"]) == [1, 3, 6, 7]
+    assert hidden(mask="none") == []
+    (folder / "LC_QA_RADSAT.TIF").unlink()
+    assert hidden() == []
+
+
+@pytest.mark.parametrize(("craft", "first"), [(1, 4), (3, 4), (4, 1), (5, 1)])
+def test_the_multispectral_scanner_numbers_its_bands_in_two_ways(tmp_path, craft, first):
+    stored = {first + k: np.full((2, 8), 10_000 + 2500 * k) for k in range(4)}
+    scene = svmap.open_scene(landsat(tmp_path, stored, "MSS", level=1, craft=craft))
+    assert scene.band.values.tolist() == ["green", "red", "rededge2", "nir"]
+    np.testing.assert_allclose(scene[:, 0, 0], [0.2, 0.3, 0.4, 0.5])

@@ -14,7 +14,15 @@ from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError
 from svmap.notes import as_keywords, mistakes_spelt
-from svmap.raster.arrays import UNNAMED, ArrayScene, georeferenced, grid_of, lazy, read_with_nan
+from svmap.raster.arrays import (
+    CATEGORICAL,
+    UNNAMED,
+    ArrayScene,
+    georeferenced,
+    grid_of,
+    lazy,
+    read_with_nan,
+)
 from svmap.raster.source import SceneReader
 from svmap.settings import file_behind, parse_settings
 
@@ -39,14 +47,17 @@ def open_scene(
     opened = open_spec(spec)
     wanted = None if bands is None else list(map(str, np.atleast_1d(np.array(bands, object))))
     chosen = opened.bands.choose(wanted, (), "bands")
-    reader = SceneReader("scene", opened.view(chosen))
+    names = [opened.bands.names[band] for band in chosen]
+    coded = [row for row, name in enumerate(names) if name in opened.bands.categorical]
+    reader = SceneReader("scene", opened.view(chosen, coded))
 
     data = lazy(partial(read_with_nan, reader.view), reader.tiles(), np.float64, (len(chosen),))
-    names = [opened.bands.names[band] for band in chosen]
     array = georeferenced(data, reader.grid).assign_coords(band=names)
     array.attrs["_FillValue"] = np.nan
     if not opened.bands.named:
         array["band"].attrs[UNNAMED] = "these names are only the bands' numbers in the file"
+    if coded:
+        array["band"].attrs[CATEGORICAL] = [names[row] for row in coded]
     if bands is None:
         array.encoding[_ORIGIN] = spec, data.name, array.coords.copy()
     return array

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from svmap.catalog import planet
 from svmap.catalog.spec import MaskSpec, SceneSpec
 from svmap.errors import InputError, listing
 
@@ -86,6 +87,9 @@ class Globs:
             beside = {path for path in paths if path.suffix.lower() in (".hdr", ".xml")}
             images = {name for p in paths if p not in beside for name in (p, p.with_suffix(""))}
             paths = [p for p in paths if p not in beside or p.with_suffix("") not in images]
+            if any(masks := list(map(planet.is_mask, paths))) and not all(masks):
+                images = {p for p in paths if p.suffix.lower() not in (".json", ".xml")}
+                paths = [p for p in paths if p in images and not planet.is_mask(p)]
             self._cache[pattern] = [path for path in paths if not self.is_result(path)]
         return self._cache[pattern]
 

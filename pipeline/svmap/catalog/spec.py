@@ -19,7 +19,8 @@ class MaskSpec(Section):
     path: Location | None = None
     """A raster on any grid."""
     band: Text | None = None
-    """A band's name or number: of `path`, or else of the scene, where it is then no feature."""
+    """A band's name or number, or a range such as `3-6`: of `path`, or else of the scene, where it
+    is then no feature."""
     invalid: Annotated[tuple[Number, ...], Listed] = ()
     """The stored values that mean no data."""
     bits: Annotated[tuple[Annotated[int, Field(ge=0, le=62)], ...], Listed] = ()
@@ -37,7 +38,7 @@ class SceneSpec(Section):
     `composite`, or a `glob`. The other keys fit every form, and override what the files say."""
 
     path: Location | None = None
-    """Any raster that GDAL reads, or a Sentinel-2 or Landsat product."""
+    """Any raster that GDAL reads, or a Sentinel-2, Landsat or Planet product."""
     stack: "Annotated[dict[Text, SceneSpec], Field(min_length=1)] | None" = None
     """Scenes by name, side by side: band files, dates or terrain."""
     mosaic: "Annotated[tuple[SceneSpec, ...], Field(min_length=1), Listed] | None" = None
@@ -57,6 +58,8 @@ class SceneSpec(Section):
     """value = stored × scale + offset. Default: what the file says, else 1."""
     offset: Number | None = None
     """Default: what the file says, else 0."""
+    crs: Text | None = None
+    """The coordinate system that the files are in, such as `EPSG:4326`. Default: what they say."""
     mask: Annotated[MaskSpec | Literal["none"], word_or("none", MaskSpec)] | None = None
     """See below, or `none`. Default: a product's fill, cloud and shadow."""
     clip: Location | None = None
@@ -90,6 +93,17 @@ class SceneSpec(Section):
     def _finite(cls, nodata: float | str | None) -> float | str | None:
         """Take NaN and infinity as `none`, since they are no data whatever the config says."""
         return "none" if isinstance(nodata, float) and not math.isfinite(nodata) else nodata
+
+    @field_validator("crs")
+    @classmethod
+    def _known(cls, crs: str) -> str:
+        import pyproj  # Reading a config does not otherwise need it.
+
+        try:
+            pyproj.CRS(crs)
+        except pyproj.exceptions.CRSError:
+            raise ValueError("it should be a coordinate system, such as EPSG:4326") from None
+        return crs
 
     @field_validator("glob")
     @classmethod

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from svmap.errors import suggestion
 from svmap.features import expressions
-from svmap.settings import Listed, Lowercase, Section, Text, Texts, WindowSide
+from svmap.settings import Listed, Lowercase, Section, Text, Texts, WindowSide, word_or
 
 # An entry is all that a texture statistic needs: the config, the features' names, the tiles' halos
 # and the model file follow from it. Its value at a pixel must come from that pixel's window alone,
@@ -44,6 +44,9 @@ class FeatureSettings(Section):
     that see the surface."""
     exclude: Texts = ()
     """Bands to leave out, in the same form."""
+    categorical: Annotated[Texts | Literal["none"], word_or("none", Texts)] = ()
+    """Bands of class codes, such as soil types, beside those whose files have category names, an
+    attribute table or class colours. `none` takes every band as a measurement."""
     indices: dict[Text, str] = Field(default_factory=dict)
     """A list of `{name: arithmetic}`, and of ndvi, ndwi, mndwi, ndbi, nbr, evi and savi."""
     texture: TextureSettings | None = None

@@ -1,6 +1,6 @@
 """Rename the bands of a scene of any form, and mask, resample and clip it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,13 @@ from rasterio.windows import Window
 
 from svmap.errors import InputError
 from svmap.raster.bands import Bands
+from svmap.raster.cubes import upright
 from svmap.raster.gdal import equals
 from svmap.raster.source import Pixels, Scene, View, Wrapper, nothing
 from svmap.raster.warp import footprint_of, on_grid, require_alignable
+
+# Opens the masks for some bands, which happens only when the scene is used.
+Masks = Callable[[Sequence[int]], Iterable[View]]
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,16 @@ class Adjusted:
     scene: Scene
     bands: Bands
     notes: Sequence[str]
-    mask: Callable[[], View] | None = None  # opened only when the scene is used
+    masks: Masks | None = None
     resolution: float | None = None
     clip: str | None = None
+    north_up: bool = False
 
-    def view(self, bands: Sequence[int]) -> View:
-        view = self.scene.view(bands)
-        if self.mask:
-            mask = self.mask()
+    def view(self, bands: Sequence[int], coded: Collection[int] = ()) -> View:
+        view = self.scene.view(bands, coded)
+        if self.north_up:
+            view = on_grid(view, upright(view.grid), coded)
+        for mask in self.masks(bands) if self.masks else ():
             require_alignable(mask.grid, view.grid, "The mask")
             placed = on_grid(mask, view.grid)
             if not footprint_of(placed):
@@ -35,7 +41,7 @@ class Adjusted:
                 )
             view = Masked(view, placed)
         if self.resolution:
-            view = on_grid(view, view.grid.at_resolution(self.resolution))
+            view = on_grid(view, view.grid.at_resolution(self.resolution), coded)
         if self.clip:
             from svmap.raster.shapes import outline  # Vector libraries take long to load.
 
@@ -58,7 +64,7 @@ class Masked(Wrapper):
 
 @dataclass(frozen=True)
 class Flags(Wrapper):
-    """A mask made from a band of quality values."""
+    """A mask made from bands of quality values, any of which can hide a pixel."""
 
     invalid: tuple[float, ...]
     bits: tuple[int, ...]
@@ -70,8 +76,8 @@ class Flags(Wrapper):
     def read(self, window: Window) -> Pixels:
         values, valid, _ = self.source.read(window)
         for value in self.invalid:
-            valid &= ~equals(values[0], value)
+            valid &= ~equals(values, value).any(axis=0)
         if self.bits:
-            flags = np.where(valid, values[0], 0).astype(np.int64)
+            flags = np.bitwise_or.reduce(np.where(valid, values, 0).astype(np.int64))
             valid &= flags & sum(1 << bit for bit in set(self.bits)) == 0
         return Pixels(values[:0], valid)

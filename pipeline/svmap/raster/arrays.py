@@ -1,7 +1,7 @@
 """Pass between sources of pixels and xarray, with a CRS in rioxarray's convention."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -23,6 +23,7 @@ from svmap.raster.source import Pixels, View, Wrapper
 from svmap.raster.stack import Stacked
 
 UNNAMED = "svmap_unnamed"  # marks a `band` coordinate that holds only numbers
+CATEGORICAL = "svmap_categorical"  # on that coordinate, the names of the bands of class codes
 
 
 def lazy(
@@ -131,9 +132,12 @@ class ArrayScene:
         if None in names and np.size(attrs.get("long_name", ())) == len(names):
             names = np.ravel(attrs["long_name"]).tolist()  # Where rioxarray puts descriptions.
         names = [None] * len(names) if UNNAMED in array["band"].attrs else names
-        return cls(data, Bands.described(names), grid, allows_drift)
+        bands, coded = Bands.described(names), np.ravel(array["band"].attrs.get(CATEGORICAL, ()))
+        labels = zip(bands.names, array["band"].values.tolist(), strict=True)
+        categorical = tuple(name for name, label in labels if label in coded.tolist())
+        return cls(data, replace(bands, categorical=categorical), grid, allows_drift)
 
-    def view(self, bands: Sequence[int]) -> Self:
+    def view(self, bands: Sequence[int], coded: Collection[int] = ()) -> Self:
         return replace(self, data=self.data[list(bands)].rechunk({0: -1}))
 
     @property

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 from svmap.errors import InputError
 from svmap.files import stamp
+from svmap.raster.codes import coded_bands
 from svmap.raster.gdal import category_names, opened, palette
 from svmap.raster.grid import Grid
 
@@ -35,7 +36,8 @@ def fingerprint(path: str) -> list[Any]:
         # A file that is no raster has nothing more, and a damaged one is reported by its reader.
         with contextlib.suppress(InputError), opened(name) as data:
             facts = Grid.of(data), data.nodatavals, data.descriptions, data.scales, data.offsets
-            files[name].append(hashlib.sha256(repr((facts, data.colorinterp)).encode()).hexdigest())
+            meanings = data.colorinterp, data.tags().get("NODATA_VALUES"), coded_bands(data)
+            files[name].append(hashlib.sha256(repr((facts, meanings)).encode()).hexdigest())
             pending += data.files
     return [[name, *files[name]] for name in sorted(files)]
 

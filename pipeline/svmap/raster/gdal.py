@@ -1,9 +1,8 @@
 """Open rasters and read their metadata, with GDAL's failures put in users' words."""
 
-import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,10 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import MemoryFile
+from rasterio.windows import Window
 
 from svmap.errors import InputError
+from svmap.settings import file_behind
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)  # rasterio has no public name for the second.
 CLASS_TAG = "SVMAP_CLASS_"  # with a code, for the name of that class
@@ -25,6 +26,7 @@ _READING = {
     "GDAL_NUM_THREADS": "1",  # Tiles are already spread over the cores.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # A folder may hold thousands of files.
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # Leave nothing beside an input.
+    "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS": "YES",  # xarray writes x and y with no attributes.
 }
 
 # Pixel space is supported. The filter is global because catch_warnings is not thread-safe.
@@ -39,10 +41,12 @@ def opened(path: str) -> Iterator[Any]:
             yield dataset
     except GDAL_ERRORS as error:
         advice = "Check that it is a raster, and that it was copied or downloaded whole."
-        if not path.startswith(("/vsi", "NETCDF:", "HDF5:")) and not Path(path).exists():
-            raise InputError(f"{path} does not exist. Check its name and folder.") from None
+        if not (file := file_behind(path)).startswith("/vsi") and not Path(file).exists():
+            raise InputError(f"{file} does not exist. Check its name and folder.") from None
         if Path(path).is_dir():
-            advice = "It has no Sentinel-2 or Landsat metadata. For band files, use `stack`."
+            advice = (
+                "It holds no Sentinel-2, Landsat or Planet product. For band files, use `stack`."
+            )
         elif path.lower().endswith((".shp", ".gpkg", ".geojson", ".kml")):
             advice = "Check that it is whole. A shapefile needs its .shx and .dbf beside it."
         raise InputError(f"Cannot read {path}: {reason(error)}. {advice}") from None
@@ -54,18 +58,16 @@ def dataset_at(path: str) -> str:
     if file.suffix.lower() == ".hdr":
         ends = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
         return next((name for end in ends if Path(name := path[:-4] + end).is_file()), path)
-    return f"/vsizip/{path}" if file.suffix.lower() == ".zip" else path
+    return f"/vsizip/{path}" if file.suffix.lower() == ".zip" and file.is_file() else path
 
 
-def variables(dataset: Any) -> dict[str, str]:
-    """Find the largest grids of a netCDF or HDF file, by name. The rest are not images."""
-    paths = {}
-    for key, path in dataset.tags(ns="SUBDATASETS").items():
-        if key.endswith("_NAME"):
-            with opened(path) as part:
-                paths[path] = part.shape
-    largest = max(paths.values(), key=math.prod, default=None)
-    return {re.split("[:/]", path)[-1]: path for path, shape in paths.items() if shape == largest}
+def sample_rows(dataset: Any, indexes: Sequence[int]) -> np.ndarray:
+    """Read (bands, n) values from a few whole rows. A decimated read would decode every block."""
+    rows = np.unique(np.linspace(0, dataset.height - 1, 9).astype(int))
+    windows = (Window(0, row, dataset.width, 1) for row in rows)
+    if len({dataset.dtypes[index - 1] for index in indexes}) > 1:  # One read takes one type.
+        return np.vstack([sample_rows(dataset, [index]) for index in indexes])
+    return np.hstack([dataset.read(indexes, window=window)[:, 0] for window in windows])
 
 
 def reason(error: BaseException) -> str:
@@ -83,11 +85,16 @@ def equals(stored: np.ndarray, value: float) -> np.ndarray:
     return stored == (int(value) if float(value).is_integer() else value)
 
 
-def category_names(dataset: Any) -> dict[int, str]:
-    """Read class names by code. rasterio has no call for them, so this goes through a VRT."""
+def as_vrt(dataset: Any) -> ElementTree.Element:
+    """Describe a dataset as a VRT, since rasterio has no call for categories or their tables."""
     with MemoryFile(ext=".vrt") as memory:
         rasterio.shutil.copy(dataset, memory.name, driver="VRT")
-        vrt = ElementTree.fromstring(memory.read())
+        return ElementTree.fromstring(memory.read())
+
+
+def category_names(dataset: Any) -> dict[int, str]:
+    """Read class names by code."""
+    vrt = as_vrt(dataset)
     names = dict(enumerate(name.text for name in vrt.iterfind(".//CategoryNames/Category")))
     usages = [field.findtext("Usage") for field in vrt.iterfind(".//FieldDefn")]
     if not names and _NAME in usages and _VALUE in usages:

@@ -1,6 +1,6 @@
 """Join scenes of the same bands, by the first valid pixel or by the median."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,10 @@ from rasterio.windows import Window, intersect, intersection
 
 from svmap.errors import InputError
 from svmap.raster.bands import Bands
+from svmap.raster.codes import commonest
 from svmap.raster.file import blank_of
 from svmap.raster.grid import Grid, around, slices, span, tiles
+from svmap.raster.matching import match_bands
 from svmap.raster.source import Pixels, Scene, View, nothing
 from svmap.raster.warp import Alignment, footprint_of, on_grid, require_alignable
 
@@ -31,11 +33,12 @@ class Mosaic:
     def notes(self) -> list[str]:
         return [note for _, entry in self.entries for note in entry.notes]
 
-    def view(self, bands: Sequence[int]) -> View:
+    def view(self, bands: Sequence[int], coded: Collection[int] = ()) -> View:
         """Join the bands on the first entry's grid, extended to cover every entry."""
         names = [self.bands.names[band] for band in bands]
         views = [
-            entry.view(self.bands.match(names, entry.bands, title)) for title, entry in self.entries
+            entry.view(match_bands(self.bands, names, entry.bands, title), coded)
+            for title, entry in self.entries
         ]
         lattice = views[0].grid.at_resolution(self.resolution) if self.resolution else views[0].grid
         for (title, _), view in zip(self.entries, views, strict=True):
@@ -48,7 +51,8 @@ class Mosaic:
         (top, _, left, _), (_, bottom, _, right) = bounds.min(axis=0), bounds.max(axis=0)
         grid = lattice.cropped(span(top, bottom, left, right))
         titles = tuple(title for title, _ in self.entries)
-        return Joined(grid, tuple(on_grid(view, grid) for view in views), titles, self.median)
+        parts = tuple(on_grid(view, grid, coded) for view in views)
+        return Joined(grid, parts, titles, self.median, tuple(coded))
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class Joined:
     parts: tuple[View, ...]
     titles: tuple[str, ...]
     median: bool
+    coded: tuple[int, ...]  # the bands that take the commonest value in place of the median
 
     @property
     def count(self) -> int:
@@ -69,7 +74,8 @@ class Joined:
         return self.parts[0].block
 
     def read(self, window: Window) -> Pixels:
-        join, blank = self._median if self.median else self._first, blank_of(self)
+        join = self._median if self.median else self._first
+        blank = blank_of(self) if self.count == 1 else None
         if blank is None:
             return join(window, lambda part, window: part.read(window))
         # In a lone band, 0 may be fill or data. It counts only where no entry has anything else.
@@ -117,4 +123,6 @@ class Joined:
             )
             inner = slices(strip, window)
             values[:, *inner], valid[inner] = low / 2 + high / 2, counts > 0
+            for band in self.coded:
+                values[band, *inner] = commonest(layers[band])
         return Pixels(values, valid, filled)

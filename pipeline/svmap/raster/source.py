@@ -1,7 +1,7 @@
 """Define what every kind of scene offers, and read one tile by tile."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -13,8 +13,8 @@ from svmap.raster.bands import Bands
 from svmap.raster.grid import Grid, grown, slices, tiles
 
 FILL_NOTE = (
-    f"In scene {SCENE}, pixels that are 0 in every band, or hold another usual fill value, were "
-    "taken as no data. If they are real, set `nodata: none`."
+    f"In scene {SCENE}, pixels that are 0 in every band of a date, lie in a white collar, or hold "
+    "another usual fill value were taken as no data. If they are real, set `nodata: none`."
 )
 _TILE_PIXELS = 1 << 19
 _TILE_VALUES = 1 << 24
@@ -63,8 +63,11 @@ class Scene(Protocol):
     def notes(self) -> Sequence[str]:
         """Sentences for the user on what had to be assumed."""
 
-    def view(self, bands: Sequence[int]) -> View:
-        """Choose bands, counted from 0. The others are never read, and cannot cause an error."""
+    def view(self, bands: Sequence[int], coded: Collection[int] = ()) -> View:
+        """Choose bands, counted from 0. The others cannot cause an error.
+
+        `coded` has the positions in `bands` of class codes, which are never scaled or averaged.
+        """
 
 
 @dataclass(frozen=True)

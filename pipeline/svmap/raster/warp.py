@@ -5,7 +5,7 @@ the rows of each request, so with it the tile size could change a map.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -15,6 +15,7 @@ from affine import Affine
 from rasterio.windows import Window, intersect
 
 from svmap.errors import InputError
+from svmap.raster.codes import commonest
 from svmap.raster.grid import Coordinates, Grid, slices, span, tiles
 from svmap.raster.source import Pixels, View, nothing
 
@@ -189,8 +190,8 @@ def _pick(array: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarra
     return array[..., rows, columns]
 
 
-def on_grid(view: View, grid: Grid) -> View:
-    return view if view.grid == grid else Regridded(view, grid)
+def on_grid(view: View, grid: Grid, coded: Collection[int] = ()) -> View:
+    return view if view.grid == grid else Regridded(view, grid, tuple(coded))
 
 
 def footprint_of(view: View) -> Window | None:
@@ -211,6 +212,7 @@ def require_alignable(grid: Grid, frame: Grid, what: str) -> None:
 class Regridded:
     source: View
     grid: Grid
+    coded: tuple[int, ...] = ()  # the bands that take the commonest value in place of the mean
 
     @property
     def count(self) -> int:
@@ -253,6 +255,8 @@ class Regridded:
             fine = self._nearest(Window(*(self._steps * n for n in part.flatten())))
             inner, filled = slices(part, window), filled or fine.filled
             values[:, *inner], valid[inner] = _means(fine, self._steps)
+            for band in self.coded:
+                values[band, *inner] = _modes(fine.values[band], fine.valid, self._steps)
         return Pixels(values, valid, filled)
 
     def _nearest(self, window: Window) -> Pixels:
@@ -269,3 +273,9 @@ def _means(fine: Pixels, steps: int) -> tuple[np.ndarray, np.ndarray]:
             totals += values[:, row::steps, column::steps]
             counts += fine.valid[row::steps, column::steps]
     return totals / np.maximum(counts, 1), 2 * counts >= steps * steps
+
+
+def _modes(codes: np.ndarray, valid: np.ndarray, steps: int) -> np.ndarray:
+    rows, columns = (size // steps for size in codes.shape)
+    samples = np.where(valid, codes, np.inf).reshape(rows, steps, columns, steps).swapaxes(1, 2)
+    return commonest(samples.reshape(rows, columns, -1))

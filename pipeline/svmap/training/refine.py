@@ -1,4 +1,4 @@
-"""Fit a feature set to the training pixels: limit wild indices, and drop constants."""
+"""Fit a feature set to the training pixels: limit indices, list codes, and drop constants."""
 
 from dataclasses import dataclass, replace
 
@@ -6,21 +6,24 @@ import numpy as np
 
 from svmap.errors import InputError, listing
 from svmap.features import expressions
-from svmap.features.feature_set import FeatureSet
+from svmap.features.feature_set import Feature, FeatureSet
 from svmap.labels.sampling import LabelledPixels
+from svmap.settings import MAX_FEATURES
 
 _FAR_OUT = 3  # interquartile ranges: Tukey's outer fences
 _MOST_REFLECTANCE = 2
+_MOST_CODES = 256
 
 
 @dataclass(frozen=True)
 class Refined:
-    """A feature set fitted to the training pixels: indices limited, and constants dropped."""
+    """A feature set fitted to the training pixels: indices limited, and codes made categories."""
 
     feature_set: FeatureSet
-    features: list[int]  # the positions of those that are kept
+    features: list[int]  # for each, the position of the feature that it was made from
     bands: list[int]
     notes: list[str]
+    from_codes: list[int]  # the positions of the categories that were made from a band of codes
 
     def apply(self, samples: LabelledPixels) -> LabelledPixels:
         """Return the samples as the refined feature set would have given them."""
@@ -29,15 +32,30 @@ class Refined:
 
     def select(self, features: np.ndarray) -> np.ndarray:
         limits = [feature.limits or (-np.inf, np.inf) for feature in self.feature_set.features]
-        return features[:, self.features].clip(*np.transpose(limits))
+        selected = features[:, self.features].clip(*np.transpose(limits))
+        for at in self.from_codes:
+            feature, codes = self.feature_set.features[at], selected[:, at]
+            is_known = np.isin(codes, self.feature_set.codes_of(feature.bands[0]))
+            selected[:, at] = feature.indicate(codes, is_known)
+        return selected
 
 
 def refine(feature_set: FeatureSet, training: LabelledPixels) -> Refined:
     _require_reflectance(feature_set, training)
-    kept, features, notes = [], [], []
+    kept, features, notes, from_codes = list[int](), list[Feature](), [], list[int]()
     for at, feature in enumerate(feature_set.features):
         values = training.features[:, at]
         if _is_constant(feature_set, at, training):
+            continue
+        if feature.kind == "codes":
+            categories = _categories(feature, values)
+            from_codes += range(len(kept), len(kept) + len(categories))
+            kept += [at] * len(categories)
+            features += categories
+            notes.append(
+                f"{feature.name} holds class codes, and was used as {len(categories)} categories. "
+                "Where it has a code that training lacks, the other bands decide."
+            )
             continue
         if feature.kind == "index" and (limits := _limits(values, training.classes)):
             feature = replace(feature, limits=limits)
@@ -56,7 +74,27 @@ def refine(feature_set: FeatureSet, training: LabelledPixels) -> Refined:
     if constant := np.delete(feature_set.names, kept).tolist():
         notes.append(f"Left out {listing(constant)}, for having one value in all training pixels.")
     refined = replace(feature_set, features=tuple(features))
-    return Refined(refined, kept, [feature_set.bands.index(band) for band in refined.bands], notes)
+    if len(features) > MAX_FEATURES:
+        raise InputError(
+            f"The codes of {listing(refined.categorical)} make {len(features):,} features, and a "
+            f"model takes up to {MAX_FEATURES:,}. Leave some out with `features.exclude`."
+        )
+    bands = [feature_set.bands.index(band) for band in refined.bands]
+    return Refined(refined, kept, bands, notes, from_codes)
+
+
+def _categories(feature: Feature, values: np.ndarray) -> list[Feature]:
+    codes, counts = np.unique(values, return_counts=True)
+    if len(codes) > _MOST_CODES:
+        raise InputError(
+            f"{feature.name} has {len(codes):,} different values under the labels, and a band of "
+            f"class codes may have {_MOST_CODES}. Merge its codes. If it holds measurements, set "
+            "`features.categorical: none`."
+        )
+    return [
+        Feature(f"{feature.name}={code:.15g}", "category", feature.bands, code=code, share=share)
+        for code, share in zip(codes.tolist(), (counts / len(values)).tolist(), strict=True)
+    ]
 
 
 def _is_constant(feature_set: FeatureSet, at: int, training: LabelledPixels) -> bool:

@@ -29,6 +29,7 @@ class Band(NamedTuple):
     scale: float
     offset: float
     optional: bool = False  # not a view of the surface, so used only if asked for
+    saturation_bit: int | None = None  # in the product's `defects`
 
     def file(self, resolution: float | None) -> str:
         """Choose the coarsest file that is fine enough, which is the least to decode."""
@@ -44,15 +45,32 @@ class Product(NamedTuple):
     quality: MaskSpec | None  # its fill, cloud and shadow
     valid_range: tuple[float, float] | None = None
     notes: Sequence[str] = ()
+    defects: MaskSpec | None = None  # the bits that spoil every band; each band may add its own
 
     def files(self) -> list[str]:
-        masks = [self.quality.path] if self.quality and self.quality.path else []
+        masks = [mask.path for mask in (self.quality, self.defects) if mask and mask.path]
         images = (file for band in self.bands.values() for file in band.files.values())
         return [self.metadata, *masks, *images]
 
 
-# Gives the path under which GDAL reads a file that the metadata names.
-Locate = Callable[[str], str]
+@dataclass(frozen=True)
+class Locate:
+    """Gives the path under which GDAL reads a file that the metadata names."""
+
+    root: str
+    folder: PurePosixPath  # the metadata's, within `root`
+    members: Mapping[str, str]  # by their names in lower case
+
+    def __call__(self, name: str) -> str:
+        if ".." in PurePosixPath(name).parts or name.startswith("/"):
+            raise ValueError(name)
+        inner = str(self.folder / name)
+        return f"{self.root}/{PurePosixPath(self.members.get(inner.casefold(), inner))}"
+
+    def if_present(self, name: str) -> str | None:
+        """Locate a file that people often leave out of a download."""
+        is_listed = str(self.folder / name).casefold() in self.members
+        return self(name) if is_listed or Path(self(name)).is_file() else None
 
 
 @dataclass(frozen=True)
@@ -69,7 +87,7 @@ class Package:
         path, name = Path(text), text.lower()
         if path.is_dir():
             # An archive is often unpacked into a folder of the same name.
-            inside = (*path.glob("*"), *path.glob("*.SAFE/*.xml"))
+            inside = (*path.glob("*"), *path.glob("*.SAFE/*.xml"), *path.glob("PSScene/*"))
             names = [str(file.relative_to(path)) for file in inside]
             return cls(path, text, names, names)
         if name.endswith((".txt", ".xml", ".json")) and path.is_file():
@@ -98,15 +116,8 @@ class Package:
         return max(fits, default=None)
 
     def parse(self, member: str, describe: Callable[[str, bytes, Locate], Product]) -> Product:
-        folder = PurePosixPath(member).parent
         by_case = {str(PurePosixPath(name)).casefold(): name for name in self.members}
-
-        def locate(name: str) -> str:
-            if ".." in PurePosixPath(name).parts or name.startswith("/"):
-                raise ValueError(name)
-            inner = str(folder / name)
-            return f"{self.root}/{PurePosixPath(by_case.get(inner.casefold(), inner))}"
-
+        locate = Locate(self.root, PurePosixPath(member).parent, by_case)
         try:
             return describe(locate(PurePosixPath(member).name), self._read(member), locate)
         except InputError:

@@ -1,4 +1,4 @@
-"""Read Landsat 4 to 9, Level 1 and 2, by their MTL file."""
+"""Read Landsat 1 to 9, Level 1 and 2, by their MTL file."""
 
 import json
 import math
@@ -17,11 +17,14 @@ _IMAGER = {"1": "coastal", "2": "blue", "3": "green", "4": "red", "5": "nir", "6
 _IMAGER |= {"7": "swir2", "8": "pan", "9": "cirrus", "10": "thermal", "ST_B10": "thermal"}
 _IMAGER |= {"11": "thermal2"}
 _SCANNER = {"1": "green", "2": "red", "3": "rededge2", "4": "nir"}
+_EARLY_SCANNER = {str(int(code) + 3): name for code, name in _SCANNER.items()}  # Landsat 1 to 3
 _NAMES = {"TM": _MAPPER, "ETM": _MAPPER, "OLI": _IMAGER, "OLI_TIRS": _IMAGER, "MSS": _SCANNER}
 _OPTIONAL = ("coastal", "pan", "cirrus", "thermal", "thermal2")
 
 _QA_PIXEL_BITS = (0, 1, 2, 3, 4)  # fill, dilated cloud, cirrus, cloud, shadow
 _COLLECTION_1_BITS = (0, 4, 8)  # fill, cloud, and shadow of medium or high confidence
+_RADSAT_BITS = (9, 11)  # a dropped pixel, and one that terrain hides from the sensor
+_SATURATION_BITS = {str(n): n - 1 for n in (1, 2, 3, 4, 5, 6, 7, 9)} | {"6_VCID_1": 5, "ST_B6": 5}
 
 
 def describe(path: str, metadata: bytes, locate: Locate) -> Product:
@@ -30,8 +33,12 @@ def describe(path: str, metadata: bytes, locate: Locate) -> Product:
     # Level 2 repeats its Level 1 source's files and factors, under the same keys.
     mtl = {k: v for group, k, v in entries if not (surface and group.startswith("LEVEL1_"))}
 
-    bands, in_radiance = {}, False
-    for code, name in _NAMES[mtl["SENSOR_ID"]].items():
+    bands, in_radiance, names = {}, False, _NAMES[mtl["SENSOR_ID"]]
+    if names is _SCANNER and (
+        mtl.get("SPACECRAFT_ID", "")[-1:] in ("1", "2", "3") or "FILE_NAME_BAND_7" in mtl
+    ):
+        names = _EARLY_SCANNER
+    for code, name in names.items():
         if file := mtl.get(f"FILE_NAME_BAND_{code}"):
             kinds = ("REFLECTANCE", "TEMPERATURE", "RADIANCE")
             kind = next((kind for kind in kinds if f"{kind}_MULT_BAND_{code}" in mtl), kinds[0])
@@ -40,7 +47,9 @@ def describe(path: str, metadata: bytes, locate: Locate) -> Product:
                 sun = math.sin(math.radians(float(mtl["SUN_ELEVATION"])))
                 scale, offset = scale / sun, offset / sun
             in_radiance |= kind == "RADIANCE" and name not in _OPTIONAL
-            bands[name] = Band({0: locate(file)}, scale, offset, name in _OPTIONAL)
+            bands[name] = Band(
+                {0: locate(file)}, scale, offset, name in _OPTIONAL, _SATURATION_BITS.get(code)
+            )
     if not bands:
         raise KeyError("FILE_NAME_BAND_1")
 
@@ -50,7 +59,13 @@ def describe(path: str, metadata: bytes, locate: Locate) -> Product:
     elif mtl.get("COLLECTION_NUMBER") == "01" and (file := mtl.get("FILE_NAME_BAND_QUALITY")):
         quality = MaskSpec(path=locate(file), bits=_COLLECTION_1_BITS)
     notes = ["has no reflectance factors, so its values are radiance"] if in_radiance else []
-    return Product(path, bands, quality, notes=notes)
+    defects = None
+    if file := mtl.get("FILE_NAME_QUALITY_L1_RADIOMETRIC_SATURATION"):
+        if found := locate.if_present(file):
+            defects = MaskSpec(path=found, bits=_RADSAT_BITS)
+        else:
+            notes.append("lacks its QA_RADSAT file, so saturated pixels are mapped too")
+    return Product(path, bands, quality, notes=notes, defects=defects)
 
 
 def _entries(metadata: bytes) -> Iterator[tuple[str, str, str]]:

@@ -31,17 +31,21 @@ _NAMES = {
 _ATMOSPHERIC = ("coastal", "nir09", "cirrus")
 # No data, defective, cloud shadow, cloud of medium and high probability, and cirrus.
 _SCL_INVALID = (0, 1, 3, 8, 9, 10)
+_OPAQUE_AND_CIRRUS = "1-2"  # Level 1C has this mask from baseline 04.00. Its third band is snow.
 _SATURATED = 65_535
 
 
 def describe(path: str, metadata: bytes, locate: Locate) -> Product:
     files: dict[str, dict[float, str]] = {}
-    offsets, steps = {}, None
+    offsets, steps, extension, granule = {}, None, ".jp2", ""
     for element in ElementTree.fromstring(metadata).iter():
         tag = element.tag.rpartition("}")[2].removeprefix("L2A_")
         text = (element.text or "").strip()
-        if tag.startswith("IMAGE_FILE") and (match := re.search(r"_(\w{3})(?:_(\d\d)m)?$", text)):
-            files.setdefault(match[1], {})[float(match[2] or 0)] = locate(f"{text}.jp2")
+        if "imageFormat" in element.attrib:  # A granule's, whose files follow.
+            extension = ".tif" if element.attrib["imageFormat"].lower() == "geotiff" else ".jp2"
+        elif tag.startswith("IMAGE_FILE") and (match := re.search(r"_(\w{3})(?:_(\d\d)m)?$", text)):
+            files.setdefault(match[1], {})[float(match[2] or 0)] = locate(text + extension)
+            granule = text.partition("IMG_DATA/")[0]
         elif tag in ("QUANTIFICATION_VALUE", "BOA_QUANTIFICATION_VALUE"):
             steps = float(text)
         elif tag in ("RADIO_ADD_OFFSET", "BOA_ADD_OFFSET"):
@@ -57,4 +61,6 @@ def describe(path: str, metadata: bytes, locate: Locate) -> Product:
     quality = None
     if classes := files.get("SCL"):
         quality = MaskSpec(path=classes[min(classes)], invalid=_SCL_INVALID)
+    elif clouds := locate.if_present(f"{granule}QI_DATA/MSK_CLASSI_B00{extension}"):
+        quality = MaskSpec(path=clouds, band=_OPAQUE_AND_CIRRUS, invalid=(1,))
     return Product(path, bands, quality, valid_range=(0, _SATURATED - 1))
