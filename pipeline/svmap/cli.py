@@ -29,6 +29,7 @@ ModelFile = Annotated[Path, typer.Argument(help="A model.npz from a run.")]
 MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A raster of class codes.")]
 FieldOption = Annotated[str | None, typer.Option(help="The attribute that holds the class.")]
 LayerOption = Annotated[str | None, typer.Option(help="The layer, if there are several.")]
+CrsOption = Annotated[str | None, typer.Option(help="The labels' CRS, such as EPSG:4326.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,17 +49,30 @@ def _commands(
 
 @app.command()
 def init(
-    image: Annotated[
-        list[Path], typer.Argument(help="A raster or product, or several band files.")
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="IMAGE... LABELS...",
+            help="A raster or product, or several band files or neighbours. Then a mask, a vector "
+            "file or a table of points, or one file for each class.",
+        ),
     ],
-    labels: Annotated[Path, typer.Argument(help="A mask, a vector file, or a CSV of points.")],
     field: FieldOption = None,
     layer: LayerOption = None,
+    by_name: Annotated[
+        bool, typer.Option("--by-name", help="Each file or layer is one class, of that name.")
+    ] = False,
+    crs: CrsOption = None,
 ) -> None:
-    """Print a short config that runs. Save it in this folder: svmap init ... > my.yaml"""
+    """Print a short config that runs: svmap init IMAGE LABELS > my.yaml"""
     from svmap.project.init import starting_config
 
-    print(starting_config(image, labels, field, layer, all_cores(), show_progress))
+    # Where the system shows which file the output goes to, the config's paths can start there.
+    saved = Path("/dev/stdout").resolve()
+    folder = saved.parent if saved.suffix.lower() in (".yaml", ".yml") else None
+    keys = {"field": field, "layer": layer, "crs": crs}
+    with mistakes_spelt(partial(as_options, [*keys, "by_name"])):
+        print(starting_config(files, keys, by_name, folder, all_cores(), show_progress))
 
 
 @app.command()
@@ -175,12 +189,15 @@ def assess(
     class_map: MapFile,
     reference: Annotated[Path, typer.Argument(help="Points, polygons or a mask of true classes.")],
     field: FieldOption = None,
+    class_: Annotated[
+        str | None, typer.Option("--class", help="The class, if the whole reference is one.")
+    ] = None,
     layer: LayerOption = None,
     where: Annotated[str | None, typer.Option(help="An SQL filter on the attributes.")] = None,
     ignore: Annotated[
         list[str] | None, typer.Option(help="A value that means 'not labelled'. May be repeated.")
     ] = None,
-    crs: Annotated[str | None, typer.Option(help="The reference's, such as EPSG:4326.")] = None,
+    crs: CrsOption = None,
     design: Annotated[
         Literal["random", "stratified"] | None,
         typer.Option(help="How points were drawn, unless by draw-points. Gives area estimates."),
@@ -198,6 +215,7 @@ def assess(
     from svmap.settings import parse_settings
 
     keys = dict(field=field, layer=layer, where=where, ignore=ignore, crs=crs, design=design)
+    keys["class"] = class_
     with mistakes_spelt(spell := partial(as_options, keys)):
         labels = parse_settings(TestSpec, {"scene": class_map.stem, "labels": reference, **keys})
         found = assess_map(ClassMap(class_map), labels, all_cores(), show_progress)

@@ -14,7 +14,8 @@ from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, counted
 from svmap.labels.legend import Class, Legend, tidy
 from svmap.labels.table import is_table
-from svmap.raster.gdal import category_names, dataset_at, opened
+from svmap.raster.categories import categories
+from svmap.raster.gdal import dataset_at, opened
 from svmap.raster.source import Patch, SceneReader
 from svmap.settings import MAX_CLASSES, MAX_CODE
 
@@ -31,7 +32,7 @@ class ClassMap:
         if is_table(str(path)):
             raise InputError(f"{path} is vector data. The map comes first, and is a raster.")
         with opened(dataset_at(str(path))) as dataset:
-            self._names, scaled = category_names(dataset), dataset.scales[:1] not in ((), (1,))
+            self._names, scaled = categories(dataset).names, dataset.scales[:1] not in ((), (1,))
         scene = open_spec(SceneSpec(path=str(path)))
         if len(scene.bands.names) != 1 or scaled:
             found = "scaled values" if scaled else counted(len(scene.bands.names), "band")

@@ -77,7 +77,9 @@ def write_sample(class_map: ClassMap, counts: np.ndarray, seed: int, path: Path)
 
 
 def is_drawn(spec: LabelSpec) -> bool:
-    return has_features(spec) and {STRATUM, SIZE} <= {name.lower() for name in fields_of(spec)}
+    if spec.class_ or not has_features(spec):
+        return False
+    return {STRATUM, SIZE} <= {name.lower() for name in fields_of(spec)}
 
 
 def with_defaults(drawn: Spec) -> Spec:

@@ -3,7 +3,7 @@
 import colorsys
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 # Paul Tol's "muted" colours and some of Okabe and Ito's, which colour-blind readers can tell apart.
 _PALETTE = (
@@ -21,6 +21,13 @@ _USUAL = {
     r"\b(snow|ice|glacier)\b": "#88ccee",
     r"\b(bare|barren|rock|sand|soil|sediment|cloud)": "#bbbbbb",
 }
+
+
+def sound_like_land_cover(names: Collection[str]) -> bool:
+    """Tell whether the names include usual English ones of at least two classes."""
+    words = [name.replace("_", " ") for name in names]
+    kinds = {next((p for p in _USUAL if re.search(p, word, re.I)), None) for word in words}
+    return len(kinds - {None}) > 1
 
 
 def with_default_colors(names: Sequence[str], given: Sequence[str | None]) -> list[str]:

@@ -75,6 +75,8 @@ class LabelExtractor:
         """Yield the labelled pixels in a fixed order. Other threads only read ahead."""
         windows = list(tiles(self.scene.grid.window, _SIDE, _SIDE))
         landed = [False] * len(self.sources)
+        for file in (source.inventory for source in self.sources):  # It records what is read.
+            file.spellings = file.with_optional(positions).spellings
 
         def rasterize(window: Window) -> tuple[list[LabelRaster | None], list[Pixels]]:
             rasters = [source.rasterize(window, positions) for source in self.sources]

@@ -4,7 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,7 +57,10 @@ class LabelInventory:
     path: str
     spellings: dict[Key, Counter[str]] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
-    colors: dict[int, str] = field(default_factory=dict)
+    colors: dict[Key, str] = field(default_factory=dict)
+    optional: set[Key] = field(default_factory=set)  # labels only if `classes` lists them
+    # The layer and field, if one that was taken for the class seems to number the features.
+    numbering: tuple[str | None, str] | None = None
 
     def add(self, counts: Mapping[Any, int], ignored: set[Any]) -> dict[Any, Key]:
         """Record how often each value occurs, and return the key of each that is a label."""
@@ -67,6 +70,10 @@ class LabelInventory:
                 keys[value] = key
                 self.spellings.setdefault(key, Counter())[tidy(str(value))] += count
         return keys
+
+    def with_optional(self, listed: Container[Key]) -> "LabelInventory":
+        added = {key: Counter([str(key)]) for key in self.optional if key in listed}
+        return replace(self, spellings=self.spellings | added)
 
 
 class Legend:
@@ -134,6 +141,8 @@ def build_legend(
 ) -> tuple[Legend, list[str]]:
     """Name and number the classes that the training labels hold. Notes are returned too."""
     names, claimed = _given_names(configured, files), _claims(configured)
+    _refuse_numberings(files)
+    files = [file.with_optional({*configured, *claimed}) for file in files]
     codes = _given_codes(files, claimed, names)
     spellings: dict[Key, Counter[str]] = {}
     for file in files:
@@ -159,11 +168,14 @@ def build_legend(
             f"needs 2 to {MAX_CLASSES}. Check the file, and its `field`, `where` and `ignore`."
         )
     aliases = {**codes, **claimed}
+    colors = {
+        codes[key]: color for f in files[::-1] for key, color in f.colors.items() if key in codes
+    }
     legend = Legend(
         Class(
             code=code,
             name=tidy(names.get(code, "")) or f"class {code}",
-            color=next((file.colors[code] for file in files if code in file.colors), None),
+            color=colors.get(code),
             aliases=tuple(key for key, target in aliases.items() if target == code and key != code),
             numbered=code in numbered.values(),
         )
@@ -179,6 +191,17 @@ def build_legend(
     if unused := [names.get(code, code) for code in configured if code not in used]:
         notes.append(f"No training label has these classes, so no map has them: {listing(unused)}.")
     return legend, notes
+
+
+def _refuse_numberings(files: Sequence[LabelInventory]) -> None:
+    """Refuse files such as forest.shp and water.shp, whose `id` would become the classes."""
+    found = sorted({(file.path, *file.numbering) for file in files if file.numbering}, key=str)
+    if len(found) > 1:
+        raise InputError(
+            f"{listing(dict.fromkeys(path for path, *_ in found))}: the only field, "
+            f"'{found[0][2]}', seems to number the features. If each file or layer is one "
+            "class, name it with `class`. If that field is the class, say so with `field`."
+        )
 
 
 def _given_names(

@@ -1,12 +1,12 @@
-"""Read points from a CSV file, as spreadsheets save them."""
+"""Read the shapes and attributes in a sheet, with numbers as spreadsheets write them."""
 
 import contextlib
 import csv
-import io
-import itertools
 import re
 import sqlite3
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,93 +15,114 @@ import shapely
 
 from svmap.errors import InputError
 from svmap.labels.legend import tidy
+from svmap.labels.sheet import DEGREES, PLANE, SHAPE, WORKBOOK_SUFFIXES, Sheet, find_columns
+from svmap.raster.ogr import read_layer
 
-CSV_SUFFIXES = (".csv", ".tsv", ".txt")
-
-_DEGREES = (r"lon|long|lng|longitude", r"lat|latitude")
-_PLANE = (r"(point|coord|utm)?x(coord)?|east(ing)?", r"(point|coord|utm)?y(coord)?|north(ing)?")
-_SHAPE = (r"wkt|geom|geometry",)
 _BLANKS = ("", "na", "n/a", "#n/a", "null", "nan")
 _PLAIN_DIGITS = str.maketrans("−", "-", " '\u2019°")
-_HEADER_WITHIN = 50  # rows
+_EARTH_ENGINE = ("system:index", ".geo")  # columns that it adds to every table
+# Numbers by their decimal mark, with or without marks between the thousands. 1,200 fits both.
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(([1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"([eE][-+]?\d\d?)?"
+    )
+    for mark, other in (".,", ",.")
+}
 
 
-class CsvTable:
-    """The columns of a CSV file, of which two are coordinates or one is WKT."""
+class SheetTable:
+    """The columns of a sheet, of which two are coordinates or one is WKT or GeoJSON."""
 
-    def __init__(self, path: str, crs: str | None) -> None:
-        self._path = path
-        header, rows = _parse(path)
-        self.header, self._lines = header, list(rows)
-        degrees, plane = _find(header, _DEGREES), _find(header, _PLANE)
+    def __init__(self, path: str, sheet: Sheet, crs: str | None) -> None:
+        self._path, self._sheet = path, sheet
+        self.header = header = sheet.header
+        degrees, plane = find_columns(header, DEGREES), find_columns(header, PLANE)
         projected = crs is not None and not pyproj.CRS(crs).is_geographic
-        chosen = (plane or degrees if projected else degrees or plane) or _find(header, _SHAPE)
-        self.crs = pyproj.CRS(4326).to_wkt() if chosen == degrees else None
+        pair = plane or degrees if projected else degrees or plane
+        chosen = pair or find_columns(header, SHAPE)
 
-        cells = [[_cell(row, at) for row in rows.values()] for at in range(len(header))]
-        used = {*degrees, *plane, *chosen}
+        cells = [[_cell(row, at) for row in sheet.rows.values()] for at in range(len(header))]
         self._columns = {name: cells[at] for at, name in reversed(list(enumerate(header))) if name}
-        self.fields = [name for at, name in enumerate(header) if name and at not in used]
+        self._coordinates = [cells[at] for at in chosen]
+        used = {"", *_EARTH_ENGINE, *(header[at] for at in (*degrees, *plane, *chosen))}
+        self.fields = [name for name in header if name not in used]
         self._repeated = {name.casefold() for name in header if header.count(name) > 1}
-        self.geometries = self._geometries([cells[at] for at in chosen])
+        is_geojson = any(cell.startswith("{") for cell in self._coordinates[0])
+        self.crs = pyproj.CRS(4326).to_wkt() if chosen == degrees or is_geojson else None
 
     def values(self, field: str) -> list[str]:
+        """Return a column's cells, in which numbers have a decimal point and no other mark."""
         if field.casefold() in self._repeated:
             raise InputError(f"{self._path} has two columns named '{field}'. Rename one.")
-        return list(map(_with_point, self._columns[field]))
+        return self._plain_column(field, doubt_matters=False)
 
     def rows_where(self, condition: str) -> np.ndarray:
         """Find the rows that meet an SQL condition, or raise ValueError if it is not valid."""
-        names = list({name.casefold(): name for name in self._columns}.values())
-        columns = ", ".join('"{}" NUMERIC'.format(name.replace('"', '""')) for name in names)
-        cells = ([_with_point(cell) or None for cell in self._columns[name]] for name in names)
-        insert = f"INSERT INTO sheet VALUES ({','.join('?' * len(names))})"
+        by_case, words = {name.casefold(): name for name in self._columns}, condition.casefold()
+        names = [v for k, v in by_case.items() if re.search(rf"(?<!\w){re.escape(k)}(?!\w)", words)]
+        columns = "".join(', "{}" NUMERIC'.format(name.replace('"', '""')) for name in names)
+        cells = [[cell or None for cell in self._plain_column(name)] for name in names]
+        insert = f"INSERT INTO sheet VALUES (?{',?' * len(names)})"
         try:
             with contextlib.closing(sqlite3.connect(":memory:")) as database:
-                database.execute(f"CREATE TABLE sheet ({columns})")
-                database.executemany(insert, zip(*cells, strict=True))
-                chosen = database.execute(f"SELECT _rowid_ - 1 FROM sheet WHERE ({condition})")
+                database.execute(f"CREATE TABLE sheet (_row_{columns})")
+                database.executemany(insert, zip(range(len(self._sheet.rows)), *cells, strict=True))
+                chosen = database.execute(f"SELECT _row_ FROM sheet WHERE ({condition})")
                 return np.array([row for (row,) in chosen], np.intp)
         except sqlite3.Error as error:
             raise ValueError(str(error)) from None
 
-    def _geometries(self, columns: list[list[str]]) -> np.ndarray:
-        if len(columns) == 1:
-            shapes = shapely.from_wkt([cell or None for cell in columns[0]], on_invalid="ignore")
-            if unread := [k for k, cell in enumerate(columns[0]) if cell and shapes[k] is None]:
-                raise self._bad(unread[0], columns[0][unread[0]], "a WKT geometry")
-            return shapely.force_2d(shapes)
-        texts = [[cell.translate(_PLAIN_DIGITS) for cell in column] for column in columns]
-        mark = self._decimal_mark([*texts[0], *texts[1]])
+    def geometries(self) -> np.ndarray:
+        if len(self._coordinates) == 1:
+            shapes = _parse_shapes(cells := self._coordinates[0])
+            if unread := [k for k, cell in enumerate(cells) if cell and shapes[k] is None]:
+                raise self._bad(unread[0], cells[unread[0]], "a WKT or GeoJSON geometry")
+            return shapes
+        texts = [[cell.translate(_PLAIN_DIGITS) for cell in axis] for axis in self._coordinates]
+        if len(marks := _decimal_marks([*texts[0], *texts[1]])) > 1:
+            raise InputError(
+                f"{self._path} mixes decimal points ({marks['.']}) and decimal commas "
+                f"({marks[',']}) in its coordinates. Use one or the other."
+            )
+        mark = next(iter(marks), "," if any("," in text for text in texts[0] + texts[1]) else ".")
         x, y = np.array([[self._number(k, t, mark) for k, t in enumerate(axis)] for axis in texts])
         return np.where(np.isnan(x + y), np.array(None), shapely.points(x, y))
 
-    def _decimal_mark(self, texts: Sequence[str]) -> str:
-        """Find the file's decimal mark. 500,035 fits either; 4,999,965 or 12,5 settles it."""
-        evidence: dict[str, str] = {}
-        for text in texts:
-            if marks := re.findall("[.,]", text):
-                if len(marks) > 1 and len(set(marks)) == 1:
-                    evidence.setdefault("," if marks[0] == "." else ".", text)
-                elif not re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", text):
-                    evidence.setdefault(marks[-1], text)
-        if len(evidence) > 1:
-            raise InputError(
-                f"{self._path} mixes decimal points ({evidence['.']}) and decimal commas "
-                f"({evidence[',']}) in its coordinates. Use one or the other."
-            )
-        return next(iter(evidence), "," if any("," in text for text in texts) else ".")
+    @cached_property
+    def _marks(self) -> dict[str, str]:
+        """The decimal marks of the coordinates or, if those do not show one, of the whole sheet."""
+        coordinates = _decimal_marks(cell for axis in self._coordinates for cell in axis)
+        return coordinates or _decimal_marks(c for cells in self._columns.values() for c in cells)
+
+    def _plain_column(self, name: str, doubt_matters: bool = True) -> list[str]:
+        cells = self._columns[name]
+        plain, own = {}, _decimal_marks(cells)
+        is_workbook = self._path.lower().endswith(WORKBOOK_SUFFIXES)
+        for cell in dict.fromkeys(cells):
+            marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
+            if len(marks) > 1 and re.search("[.,]", cell):
+                marks = list(own or self._marks)
+                # A workbook stores its numbers with a point, whatever it shows.
+                if "." in cell and (len(marks) != 1 or is_workbook):
+                    marks = ["."]
+                if len(marks) != 1 and doubt_matters:
+                    wanted = f"a number with no comma, such as {_plain(cell, '.')}"
+                    raise self._bad(cells.index(cell), cell, f"{wanted} or {_plain(cell, ',')}")
+            else:
+                marks = marks[:1]
+            plain[cell] = _plain(cell, marks[0]) if len(marks) == 1 else cell
+        return [plain[cell] for cell in cells]
 
     def _number(self, row: int, text: str, mark: str) -> float:
-        plain = text.replace("," if mark == "." else ".", "").replace(",", ".")
-        if text and not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d\d?)?", plain, re.IGNORECASE):
+        if text and not _NUMBER[mark].fullmatch(text):
             raise self._bad(row, text, "a coordinate as a decimal number")
-        return float(plain or "nan")
+        return float(_plain(text, mark) or "nan")
 
     def _bad(self, row: int, text: str, wanted: str) -> InputError:
         return InputError(
-            f"{self._path}, line {self._lines[row]}: found '{text[:60]}' in place of {wanted}. "
-            "Mend or delete that row."
+            f"{self._sheet.place} {list(self._sheet.rows)[row]}: found '{text[:60]}' in place of "
+            f"{wanted}. Mend or delete that row."
         )
 
 
@@ -110,53 +131,26 @@ def _cell(row: list[str], at: int) -> str:
     return "" if text.casefold() in _BLANKS else text
 
 
-def _with_point(cell: str) -> str:
-    return re.sub(r"^([-+]?\d+),(\d+)$", r"\1.\2", cell)
+def _decimal_marks(cells: Iterable[str]) -> dict[str, str]:
+    """Find the decimal marks in use, each with a cell that proves it, such as 12,5 or 4.999.965."""
+    marks: dict[str, str] = {}
+    for cell in cells:
+        point, comma = (bool(number.fullmatch(cell)) for number in _NUMBER.values())
+        if point != comma:
+            marks.setdefault("." if point else ",", cell)
+    return marks
 
 
-def _find(header: Sequence[str], patterns: Sequence[str]) -> tuple[int, ...]:
-    """Find a column for each pattern, or none at all, ignoring bracketed units and punctuation."""
-    names = [re.sub(r"[(\[].*|[\W_]", "", name.casefold()) for name in header]
-    matches = [[at for at, name in enumerate(names) if re.fullmatch(p, name)] for p in patterns]
-    return tuple(columns[0] for columns in matches) if all(matches) else ()
-
-
-def _parse(path: str) -> tuple[list[str], dict[int, list[str]]]:
-    """Return the header, and each row's cells by line number."""
-    try:
-        text = Path(path).read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as 'CSV UTF-8'.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    for delimiter in ",;\t|":
-        skip_spaces = delimiter != "\t"
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=skip_spaces)
-        try:
-            for cells in itertools.islice(reader, _HEADER_WITHIN):
-                header = [tidy(cell) for cell in cells]
-                if any(_find(header, names) for names in (_DEGREES, _PLANE, _SHAPE)):
-                    numbered = ((reader.line_num, row) for row in reader if row != cells)
-                    rows = {line: row for line, row in numbered if any(map(str.strip, row))}
-                    _require_even(path, header, rows)
-                    return header, rows
-        except csv.Error as error:
-            raise InputError(
-                f"{path}, line {reader.line_num}: {error}. Check its quotes."
-            ) from None
-    first = next((line for line in text.splitlines() if line.strip()), "")[:80]
-    raise InputError(
-        f"{path} has no header row with the columns lon and lat, x and y, or WKT. "
-        f"It begins '{first}'. Name the coordinate columns so."
+def _plain(number: str, mark: str) -> str:
+    return (
+        number.translate(_PLAIN_DIGITS).replace("," if mark == "." else ".", "").replace(",", ".")
     )
 
 
-def _require_even(path: str, header: list[str], rows: dict[int, list[str]]) -> None:
-    for line, row in rows.items():
-        if any(map(str.strip, row[len(header) :])):
-            raise InputError(
-                f"{path}, line {line}: found {len(row)} cells under a header of {len(header)}. "
-                "Quote cells that hold a comma, such as decimal commas, or save with semicolons."
-            )
-        if any(cell.count("\n") > 2 for cell in row):
-            raise InputError(f"{path}, before line {line}: a quote is not closed. Mend that row.")
+def _parse_shapes(cells: list[str]) -> np.ndarray:
+    """Let GDAL's CSV driver read WKT, GeoJSON or hexadecimal WKB, and turn curves into lines."""
+    with tempfile.TemporaryDirectory() as folder:
+        with (path := Path(folder, "shapes.csv")).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("row", "shape"), *enumerate(cells)])
+        options = {"GEOM_POSSIBLE_NAMES": "shape", "MAX_LINE_SIZE": "-1", "columns": []}
+        return shapely.from_wkb(read_layer(str(path), None, **options)[2], on_invalid="fix")

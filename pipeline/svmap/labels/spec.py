@@ -26,11 +26,13 @@ class LabelSpec(Section):
     scene: Text
     """The scene's name."""
     labels: Location
-    """A mask raster, or polygons, lines or points in any format that GDAL reads."""
+    """A mask, a table of points, or polygons, lines or points in any format that GDAL reads."""
     field: Text | None = None
     """The attribute that holds the class. Needed when there is more than one."""
+    class_: Text | None = Field(default=None, alias="class")
+    """In place of `field`: the name or code of the one class that the whole file or layer is."""
     layer: Text | None = None
-    """Needed when the file has more than one layer with geometry."""
+    """Needed when the file has more than one layer with geometry, KML folder or sheet."""
     where: Text | None = None
     """An SQL filter on the attributes, such as `year = 2024`."""
     ignore: Texts = ()
@@ -38,6 +40,15 @@ class LabelSpec(Section):
     crs: Text | None = None
     """The labels' coordinate system, such as `EPSG:4326`. Default: what the file says."""
     _data: Any = PrivateAttr(None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _one_source_of_classes(cls, given: Any, validate: Any) -> Any:
+        if isinstance(given, dict) and "class" not in given:  # That word is Python's own.
+            given = {"class" if key == "class_" else key: value for key, value in given.items()}
+        if (spec := validate(given)).field and spec.class_:
+            raise ValueError("give `field` or `class`, not both")
+        return spec
 
     @property
     def data(self) -> Any:

@@ -1,79 +1,126 @@
-"""Read the geometries and classes of a vector or CSV file, and guess its class field."""
+"""Read the geometries and classes of a vector file, a table or a GeoDataFrame."""
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.io import MemoryFile
 
 from svmap.errors import InputError, listing, suggestion
-from svmap.labels.legend import is_fraction, key_of
-from svmap.labels.points import CSV_SUFFIXES, CsvTable
+from svmap.labels.points import SheetTable
+from svmap.labels.sheet import SHEET_SUFFIXES, read_sheets
 from svmap.labels.spec import LabelSpec
+from svmap.raster.foreign import refuse_foreign
 from svmap.raster.gdal import reason
-from svmap.raster.shapes import spatial_layers
-from svmap.settings import MAX_CLASSES, MAX_CODE
+from svmap.raster.ogr import read_layer, spatial_layers
 
-_CLASS_LIKE = re.compile(r"class|cover|label|lulc|land.?use|categ|crop|type|code", re.IGNORECASE)
-_NOT_A_CLASS = re.compile(r"no.?data|un(known|labell?ed|classified)|background", re.IGNORECASE)
+_ID = re.compile(r"(ogc_?)?[fgo]?id|object_?id|no|nr|index", re.IGNORECASE)
 
 
 class VectorTable(NamedTuple):
     geometries: np.ndarray  # shapely, or None
-    values: list[Any]
+    columns: dict[str, list[Any]]
     crs: str | None
+
+    @property
+    def values(self) -> list[Any]:
+        """The first column, which in the result of `read_table` is each feature's class."""
+        return next(iter(self.columns.values()))
 
 
 def is_table(path: str) -> bool:
-    """Tell a vector or CSV file from a raster."""
-    if path.lower().endswith((".xlsx", ".xls", ".ods")):
-        raise InputError(f"{path} is a spreadsheet. Save its points as 'CSV UTF-8'.")
-    return path.lower().endswith(CSV_SUFFIXES) or bool(spatial_layers(path))
+    """Tell a vector file or a table from a raster."""
+    refuse_foreign(path)
+    return _is_sheet(path) or bool(spatial_layers(path))
 
 
 def has_features(spec: LabelSpec) -> bool:
     return is_table(spec.labels) if spec.data is None else not isinstance(spec.data, MemoryFile)
 
 
+def is_numbering(field: str, values: Sequence[Any]) -> bool:
+    """Tell whether a field seems only to number the features, as `id` does in QGIS."""
+    given = [value for value in values if value is not None and value == value]
+    return bool(_ID.fullmatch(field)) and len(set(given)) == len(given)
+
+
+def layers_of(spec: LabelSpec) -> list[str]:
+    """List the layers, KML folders or sheets that hold shapes."""
+    with _reading(spec):
+        path = spec.labels
+        return list(read_sheets(path)) if _is_sheet(path) else spatial_layers(path)
+
+
 def fields_of(spec: LabelSpec) -> list[str]:
     if spec.data is not None:
         return [str(name) for name in spec.data.columns.drop(spec.data.geometry.name)]
-    if spec.labels.lower().endswith(CSV_SUFFIXES):
-        return CsvTable(spec.labels, None).fields
     with _reading(spec):
-        return list(pyogrio.read_info(spec.labels, layer=_layer(spec))["fields"])
+        if _is_sheet(spec.labels):
+            return _sheet(spec, None).fields
+        return list(read_layer(spec.labels, _layer(spec), max_features=1)[0]["fields"])
 
 
 def read_table(spec: LabelSpec, crs: str | None) -> VectorTable:
     """Read each feature's geometry and class. `crs` overrides the file's own."""
-    path, frame = spec.labels, spec.data
-    if frame is not None:
-        column = frame.rename(columns=str)[_pick(path, "field", spec.field, fields_of(spec))]
-        values = column.astype(object).where(column.notna(), None).tolist()
-        shapes = shapely.force_2d(frame.geometry.to_numpy())
-        return VectorTable(shapes, values, crs or (frame.crs and frame.crs.to_wkt()))
-    with _reading(spec):
-        if path.lower().endswith(CSV_SUFFIXES):
-            csv = CsvTable(path, crs)
-            values = csv.values(_pick(path, "field", spec.field, csv.fields))
-            _require_known(spec, csv.header)
-            rows = csv.rows_where(spec.where) if spec.where else np.arange(len(values))
-            return VectorTable(csv.geometries[rows], [values[row] for row in rows], crs or csv.crs)
-        field = _pick(path, "field", spec.field, fields := fields_of(spec))
-        _require_known(spec, [*fields, "fid"])
-        # Some drivers filter only on the columns that they are asked for.
-        wanted = None if spec.where else [field]
-        meta, _, shapes, columns = pyogrio.raw.read(
-            path, layer=_layer(spec), columns=wanted, where=spec.where, force_2d=True
+    if spec.class_:
+        table = read_columns(spec, [], crs)
+        return table._replace(columns={"": [spec.class_] * len(table.geometries)})
+    if not (fields := fields_of(spec)):
+        raise InputError(
+            f"{spec.labels} has no field. Add one that holds each feature's class or, if all are "
+            "of one class, name it with `class`."
         )
-    values = columns[meta["fields"].tolist().index(field)].tolist()
-    return VectorTable(shapely.from_wkb(shapes, on_invalid="fix"), values, crs or meta["crs"])
+    table = read_columns(spec, [field := pick(spec.labels, "field", spec.field, fields)], crs)
+    if any(map(is_list, table.values)):
+        raise InputError(
+            f"In {spec.labels}, the field '{field}' holds lists, and a feature has one class. "
+            "Choose another `field`, or add one with a single name or code for each feature."
+        )
+    return table
+
+
+def is_list(value: Any) -> bool:
+    """Tell a list from a label. GDAL gives those of mixed types as JSON text."""
+    if isinstance(value, str):
+        return value.startswith(('["', '[ "', '{"', '{ "')) or bool(re.match(r"\[ .* \]$", value))
+    return isinstance(value, list | tuple | set | dict | np.ndarray)
+
+
+def read_columns(spec: LabelSpec, fields: Sequence[str], crs: str | None) -> VectorTable:
+    """Read the geometries and some fields of the features that `where` chooses."""
+    if (frame := spec.data) is not None:
+        series = ((name, frame.rename(columns=str)[name]) for name in fields)
+        columns = {name: s.astype(object).where(s.notna(), None).tolist() for name, s in series}
+        shapes = shapely.force_2d(frame.geometry.to_numpy())
+        return VectorTable(shapes, columns, crs or (frame.crs and frame.crs.to_wkt()))
+    with _reading(spec):
+        if _is_sheet(spec.labels):
+            sheet = _sheet(spec, crs)
+            _require_known(spec, sheet.header)
+            rows = sheet.rows_where(spec.where) if spec.where else slice(None)
+            columns = {name: np.array(sheet.values(name), object)[rows].tolist() for name in fields}
+            return VectorTable(sheet.geometries()[rows], columns, crs or sheet.crs)
+        if spec.where:
+            _require_known(spec, [*fields_of(spec), "fid"])
+        # Some drivers filter only on the columns that they are asked for.
+        options = {"where": spec.where, "columns": None if spec.where else fields}
+        meta, _, shapes, arrays = read_layer(spec.labels, _layer(spec), **options)
+    columns = {name: arrays[list(meta["fields"]).index(name)].tolist() for name in fields}
+    return VectorTable(shapely.from_wkb(shapes, on_invalid="fix"), columns, crs or meta["crs"])
+
+
+def _is_sheet(path: str) -> bool:
+    return path.lower().endswith(SHEET_SUFFIXES)
+
+
+def _sheet(spec: LabelSpec, crs: str | None) -> SheetTable:
+    sheets = read_sheets(spec.labels)
+    return SheetTable(spec.labels, sheets[pick(spec.labels, "layer", spec.layer, [*sheets])], crs)
 
 
 @contextmanager
@@ -100,12 +147,10 @@ def _require_known(spec: LabelSpec, fields: list[str]) -> None:
 
 
 def _layer(spec: LabelSpec) -> str:
-    return _pick(spec.labels, "layer", spec.layer, spatial_layers(spec.labels))
+    return pick(spec.labels, "layer", spec.layer, spatial_layers(spec.labels))
 
 
-def _pick(path: str, key: str, given: str | None, choices: list[str]) -> str:
-    if not choices:
-        raise InputError(f"{path} has no {key}. Add one that holds each feature's class.")
+def pick(path: str, key: str, given: str | None, choices: list[str]) -> str:
     if given is None and len(choices) == 1:
         return choices[0]
     if given is None:
@@ -119,60 +164,3 @@ def _pick(path: str, key: str, given: str | None, choices: list[str]) -> str:
         f"{path} has no {key} '{given}'. Its {key}s are {listing(choices, 40)}. "
         + (hint if hint.endswith("?") else f"Set `{key}` to one of them.")
     )
-
-
-class FieldGuess(NamedTuple):
-    field: str
-    names: dict[Any, str]  # for the field's values, where the file has them
-    others: list[str]  # fields that could hold the class too
-    unused: list[Any]  # values that seem to mean "not labelled"
-
-
-class _Column:
-    def __init__(self, spec: LabelSpec, name: str) -> None:
-        self.name = name
-        self.values = read_table(spec.model_copy(update={"field": name}), None).values
-        self.keys = [key_of(value) for value in self.values]
-        self.distinct = set(self.keys)
-        self.is_text = any(isinstance(key, str) for key in self.distinct)
-        self.sounds_right = bool(_CLASS_LIKE.search(name))
-
-    def could_be_the_class(self) -> bool:
-        has_fractions = any(map(is_fraction, self.distinct))
-        return 2 <= len(self.distinct - {None}) <= MAX_CLASSES and not has_fractions
-
-    def goes_with(self, other: "_Column") -> bool:
-        pairs = set(zip(self.keys, other.keys, strict=True))
-        return len(pairs) == len(self.distinct) == len(other.distinct)
-
-    def could_be_codes(self) -> bool:
-        """Rule out the likes of areas, which go with the names if each class has one feature."""
-        return not self.is_text and (self.sounds_right or len(self.distinct) < len(self.keys))
-
-
-def guess_field(spec: LabelSpec, given: str | None) -> FieldGuess:
-    """Guess the class field. Where codes and names go together, the map gets both."""
-    columns = [c for name in fields_of(spec) if (c := _Column(spec, name)).could_be_the_class()]
-    if not columns and not given:
-        raise InputError(
-            f"No field of {spec.labels} holds 2 to {MAX_CLASSES} classes. Its fields are "
-            f"{listing(fields_of(spec)) or 'none'}."
-        )
-    ranked = sorted(columns, key=lambda c: (not c.sounds_right, not c.is_text, len(c.distinct)))
-    best = _Column(spec, given) if given else ranked[0]
-    twins = [column for column in columns if column.goes_with(best)]
-    coded = best if given or not best.is_text else next(filter(_Column.could_be_codes, twins), best)
-    named = next((column for column in (best, *twins) if column.is_text), None)
-
-    names = {}
-    if named:
-        rows = zip(coded.keys, named.keys, named.values, strict=True)
-        names = {code: str(name).strip() for code, key, name in rows if None not in (code, key)}
-    unused = [
-        key
-        for key in dict.fromkeys(coded.keys)
-        if _NOT_A_CLASS.fullmatch(names.get(key, ""))
-        or (key == 0 and named and key not in names)
-        or (isinstance(key, int) and not 0 <= key <= MAX_CODE)
-    ]
-    return FieldGuess(coded.name, names, [c.name for c in columns if c not in twins], unused)

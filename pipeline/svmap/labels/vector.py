@@ -14,7 +14,7 @@ from svmap.errors import counted
 from svmap.labels.legend import Key, LabelInventory, key_of
 from svmap.labels.raster import CONTESTED, UNLABELLED, LabelRaster, crs_notes, hash64
 from svmap.labels.spec import LabelSpec
-from svmap.labels.table import VectorTable
+from svmap.labels.table import VectorTable, is_numbering
 from svmap.raster.grid import Grid
 from svmap.raster.shapes import extent_of, place, single_parts
 
@@ -25,9 +25,12 @@ class VectorLabels:
     def __init__(self, spec: LabelSpec, table: VectorTable, grid: Grid) -> None:
         name = Path(spec.labels).name  # Notes go into a report that may be sent on.
         self.inventory, self.notes = LabelInventory(spec.labels), list[str]()
-        keys = self.inventory.add(Counter(table.values), set(map(key_of, spec.ignore)))
-        labelled = np.array([value in keys for value in table.values], np.bool_)
-        blank = sum(key_of(value) is None for value in table.values if value not in keys)
+        values = table.values
+        keys = self.inventory.add(Counter(values), set(map(key_of, spec.ignore)))
+        if not spec.field and is_numbering(field := next(iter(table.columns)), values):
+            self.inventory.numbering = spec.layer, field
+        labelled = np.array([value in keys for value in values], np.bool_)
+        blank = sum(key_of(value) is None for value in values if value not in keys)
         drawn = ~(shapely.is_missing(table.geometries) | shapely.is_empty(table.geometries))
         features = np.flatnonzero(labelled & drawn)
 
@@ -38,7 +41,7 @@ class VectorLabels:
         self._regions = np.fromiter(map(hash64, shapely.to_wkb(parts[on_scene])), np.uint64)
         self._keys = list(self.inventory.spellings)
         numbers = {key: number for number, key in enumerate(self._keys)}
-        self._key_numbers = np.array([numbers[keys[table.values[f]]] for f in owners], int)
+        self._key_numbers = np.array([numbers[keys[values[f]]] for f in owners], int)
         self.only_points = bool((shapely.get_dimensions(parts) == 0).all())
         self._touching = _by_touch(self._shapes)
         self._tree = shapely.STRtree(self._shapes)

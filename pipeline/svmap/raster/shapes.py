@@ -2,33 +2,18 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyogrio
 import shapely
 from affine import Affine
-from pyogrio.errors import DataSourceError
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from svmap.errors import InputError, listing
 from svmap.raster.grid import Grid, describe_extent, full_turn, span
+from svmap.raster.ogr import read_layer, spatial_layers
 from svmap.raster.source import Pixels
-
-
-def spatial_layers(path: str) -> list[str]:
-    """List the layers that have geometry. A file that is not vector data has none."""
-    if path.lower().endswith(".shp") and Path(path).is_file():
-        # GDAL reads the shapes that are cut off as empty ones. The header has the true length.
-        with Path(path).open("rb") as file:
-            if 2 * int.from_bytes(file.read(28)[24:]) > Path(path).stat().st_size:
-                raise InputError(f"{path} is cut short. Copy or save it again.")
-    try:
-        return [name for name, geometry in pyogrio.list_layers(path) if geometry]
-    except DataSourceError:
-        return []
 
 
 def single_parts(geometries: np.ndarray, crs: str | None) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +62,14 @@ def _rejoined(shapes: np.ndarray, period: float | None) -> np.ndarray:
 
 
 def extent_of(shapes: np.ndarray, crs: str | None) -> str:
-    return describe_extent(shapely.total_bounds(shapes), crs) if len(shapes) else "nothing"
+    """Describe where shapes lie, for a message."""
+    if not len(shapes):
+        return "nothing"
+    _, south, _, north = bounds = shapely.total_bounds(shapes)
+    extent, turn = describe_extent(bounds, crs), full_turn(crs)
+    if turn and max(-south, north) > turn / 4:
+        return f"{extent}, where y is no latitude, so the CRS is wrong or x and y are swapped"
+    return extent
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +101,7 @@ def outline(path: str, grid: Grid) -> Outline:
     if len(layers) != 1:
         found = f"has the layers {listing(layers)}" if layers else "is not a vector file"
         raise InputError(f"`clip` takes a file with one layer of polygons, and {path} {found}.")
-    meta, _, geometries, _ = pyogrio.raw.read(path, layer=layers[0], columns=[], force_2d=True)
+    meta, _, geometries, _ = read_layer(path, layers[0], columns=[])
     parts, _ = single_parts(shapely.from_wkb(geometries, on_invalid="fix"), meta["crs"])
     parts = parts[shapely.area(parts) > 0]
     polygons, _ = place(parts, meta["crs"], grid)
