@@ -41,17 +41,16 @@ def write(name, source, height, width, layout=TILED, seed=0, metres=10, noise=Tr
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
     rng, partial = np.random.default_rng(seed), path.with_suffix(".partial")
-    place = {
-        "crs": "EPSG:32617",
-        "transform": rasterio.Affine(metres, 0, 600_000, 0, -metres, 4_000_020),
-    }
+    down, right = 11 * seed % source.shape[1], 37 * seed % source.shape[2]
+    west, north = 600_000 + metres * right, 4_000_020 - metres * down
+    place = {"crs": "EPSG:32617", "transform": rasterio.Affine(metres, 0, west, 0, -metres, north)}
     shape = {"count": len(source), "height": height, "width": width, "dtype": source.dtype}
     with rasterio.open(
         partial, "w", driver="GTiff", bigtiff="if_safer", nodata=0, **place, **shape, **layout
     ) as file:
-        columns = (np.arange(width) + 37 * seed) % source.shape[2]
+        columns = (np.arange(width) + right) % source.shape[2]
         for top in range(0, height, 512):
-            rows = (np.arange(top, min(top + 512, height)) + 11 * seed) % source.shape[1]
+            rows = (np.arange(top, min(top + 512, height)) + down) % source.shape[1]
             values = source.take(rows, axis=1).take(columns, axis=2)
             if noise:
                 values += rng.integers(1, 41, values.shape, np.uint16)

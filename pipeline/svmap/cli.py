@@ -119,7 +119,8 @@ def classify(
         str, typer.Option(help="Any of confidence,probabilities,novelty.", show_default=False)
     ] = "",
     allow_drift: Annotated[
-        bool, typer.Option("--allow-drift", help="Accept values far from the training scenes'.")
+        bool,
+        typer.Option("--allow-drift", help="Accept what seems other units or another season."),
     ] = False,
 ) -> None:
     """Write OUTPUT/<scene>.tif for each scene, with a saved model."""

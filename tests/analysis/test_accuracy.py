@@ -286,6 +286,22 @@ def test_what_a_sample_cannot_show_is_said(project):
     assert "paired differently, 100% would agree" in assessed(fields["stratum"] % 3 + 1)
 
 
+def test_a_wrong_map_is_not_blamed_on_the_codes(project):
+    path = project.raster("map.tif", TRUTH % 3 + 1)
+    name_categories(path, "", "forest", "crop", "water")
+    places = [(row, column) for row in range(20) for column in (1, 15, 30)]
+
+    def assessed(label):
+        project.vector("p.gpkg", [(point(*at), label(at)) for at in places])
+        return svmap("assess", "map.tif", "p.gpkg", cwd=project.folder).stdout
+
+    by_name = assessed(lambda at: ("forest", "crop", "water")[TRUTH[at] - 1])
+    assert "0.0%" in by_name and "other codes" not in by_name
+    assert "other codes" in assessed(lambda at: int(TRUTH[at]))
+    # A third of these fit no pairing.
+    assert "other codes" not in assessed(lambda at: int(TRUTH[at]) if at[0] > 9 else 1)
+
+
 def test_a_class_that_no_point_has_gets_no_estimate_and_options_are_named(project):
     project.raster("map.tif", TRUTH)
     spots = [

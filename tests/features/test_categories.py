@@ -11,7 +11,6 @@ from scipy import stats
 
 import svmap
 from basecase import BANDS, TRANSFORM, TRUTH, image, name_categories
-from svmap.features.feature_set import Scaling
 
 SOIL = np.tile(np.repeat([1, 5, 9], [11, 11, 10])[:, None], 32).astype("uint8")
 SCENE = {"stack": {"june": "a.tif", "soil": "soil.tif"}}
@@ -121,6 +120,15 @@ def test_codes_are_refused_in_an_index_and_measurements_as_codes(project):
 
 
 @pytest.mark.parametrize("method", ["minmax", "standard"])
-def test_a_rare_code_is_not_magnified(method):
-    features = np.array([np.arange(100.0), np.arange(100) == 0])
-    assert np.ptp(Scaling.fit(features, method, [1])(features, 100)[:, 1]) == pytest.approx(1)
+def test_a_rare_code_is_not_magnified(project, method):
+    names(project.raster("soil.tif", np.where(np.indices((32, 32))[0] < 3, 9, 1).astype("uint8")))
+    project.run(scenes={"a": SCENE}, features={"scaling": method})
+    assert svmap.load_model(project.output / "model.npz").scaling.spread[-2:].tolist() == [1, 1]
+
+
+def test_codes_have_no_units(project):
+    names(project.raster("soil.tif", SOIL))
+    project.raster("new.tif", np.where(SOIL == 1, 1, 3100).astype("uint16"))
+    other = {"stack": {"june": "a.tif", "soil": "new.tif"}}
+    project.run(scenes={"a": SCENE, "b": other}, model={})
+    np.testing.assert_array_equal(project.map("b"), TRUTH)

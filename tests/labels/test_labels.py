@@ -13,7 +13,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.warp import calculate_default_transform, reproject
 
 from basecase import CRS, TRANSFORM, TRUTH, box, image, mask, name_categories, point, squares
-from svmap.raster.gdal import category_names
+from svmap.raster.categories import categories
 
 
 def assert_base_case(project, codes=(1, 2, 3), pixels=(80, 80, 80)):
@@ -140,7 +140,7 @@ def test_a_masks_names_and_colours_reach_the_map(project):
         file.write_colormap(1, {1: (1, 2, 3), 2: (4, 5, 6), 3: (7, 8, 9)})
     name_categories(project.folder / "mask.tif", "wood", "crop", "lake")
     with rasterio.open(project.run().output / "maps/a.tif") as file:
-        assert category_names(file) == {1: "wood", 2: "crop", 3: "lake"}
+        assert categories(file).names == {1: "wood", 2: "crop", 3: "lake"}
         assert file.colormap(1)[2] == (4, 5, 6, 255)
 
 

@@ -40,7 +40,7 @@ from svmap.model.file import load_model
 from svmap.model.prediction import predict_tile
 from svmap.output.layout import LAYERS, MAP, Destination
 from svmap.output.ownership import Owner
-from svmap.raster.gdal import category_names
+from svmap.raster.categories import categories
 from svmap.raster.grid import Grid, tiles
 from svmap.spatial.majority import majority_filter
 
@@ -177,7 +177,7 @@ def test_each_code_has_its_name_and_colour_and_text_stays_text(project):
         classes={code: {"name": name, "color": f"#0{code}0000"} for code, name in names.items()}
     )
     with rasterio.open(project.output / "maps/a.tif") as file:
-        assert category_names(file) == names
+        assert categories(file).names == names
         assert [file.colormap(1)[code][0] for code in names] == [1, 2, 5]
     entries = ElementTree.parse(project.output / "maps/a.qml").iter("paletteEntry")
     assert [(e.get("value"), e.get("label"), e.get("color")) for e in entries] == [
@@ -217,7 +217,7 @@ def test_nothing_describes_an_earlier_map(project):
     (project.output / "maps/gone.tif").write_bytes(path.read_bytes())
     project.train_on("mask.tif", ignore=3)
     with rasterio.open(project.run().output / "maps/a.tif") as file:
-        assert list(category_names(file)) == [1, 2] and not file.overviews(1)
+        assert list(categories(file).names) == [1, 2] and not file.overviews(1)
     assert "not from this run: maps/gone.tif" in project.notes
 
 
@@ -346,7 +346,7 @@ def test_a_model_in_format_1_makes_the_same_map(tmp_path):
     ):
         np.testing.assert_array_equal(file.read(), expected.read())
         assert file.colormap(1) == expected.colormap(1)
-        assert category_names(file) == {1: "forest", 2: "crop", 5: "water"}
+        assert categories(file).names == {1: "forest", 2: "crop", 5: "water"}
 
 
 KINDS = sorted(path.stem for path in DATA.glob("format2/*.npz"))

@@ -67,7 +67,7 @@ class SceneSpec(Section):
     resolution: Positive | None = None
     """The pixel size, in the units of the scene's CRS."""
     allow_drift: bool = False
-    """Classify the scene although its values are far from the training scenes'."""
+    """Classify the scene although it seems to be in other units, or from another season."""
 
     @classmethod
     def from_text(cls, text: str) -> Any:

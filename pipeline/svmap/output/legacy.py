@@ -10,7 +10,8 @@ from svmap.errors import InputError
 from svmap.labels.legend import Class, Legend
 from svmap.output.digests import Checksum
 from svmap.output.styles import sidecars
-from svmap.raster.gdal import category_names, opened, palette
+from svmap.raster.categories import categories
+from svmap.raster.gdal import opened
 
 
 def written_before_receipts(path: Path, scenes: Collection[str], copies: bool) -> bool:
@@ -40,8 +41,8 @@ def _is_map(path: Path) -> bool:
         if tags.get("TIFFTAG_SOFTWARE") != "svmap":
             return False
         if "LAYER" not in tags and style.exists():
-            colors, names = palette(dataset), category_names(dataset).items()
-            legend = Legend(Class(code, name, colors.get(code, "#000000")) for code, name in names)
+            names, colors = categories(dataset)
+            legend = Legend(Class(k, name, colors.get(k, "#000000")) for k, name in names.items())
             if style.read_bytes() != sidecars(path, legend)[style]:
                 return False
         return tags.get("SVMAP_CHECKSUM") in (None, str(Checksum.of(dataset)))

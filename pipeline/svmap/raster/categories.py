@@ -1,16 +1,15 @@
 """Read the names and colours of a raster's classes, from its categories or attribute table."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-import rasterio.shutil
-from rasterio.io import MemoryFile
 
 from svmap.errors import InputError
-from svmap.raster.gdal import category_names, palette
+from svmap.raster.gdal import CLASS_TAG, as_vrt
 
 CLASS_LIKE = re.compile(r"class|cover|label|lulc|land.?use|categ|crop|type|code", re.IGNORECASE)
 # GDAL's numbers for what a column is for. ArcGIS says that only by the column's name.
@@ -24,26 +23,45 @@ class Categories(NamedTuple):
 
 def categories(dataset: Any) -> Categories:
     """Read the first band's classes. Category names and a palette come before a table's."""
-    table = _gdal_table(dataset) or _arcgis_table(Path(f"{dataset.name}.vat.dbf"))
+    vrt = as_vrt(dataset)
+    table = _gdal_table(vrt) or _arcgis_table(dataset)
     codes = _numbers(table.pop("value", []))
-    texts = [title for title, cells in table.items() if any(cells) and not _numbers(cells)]
-    title = min(texts, key=lambda t: (t != "name", not CLASS_LIKE.search(t)), default="")
-    rows = zip(codes, table.get(title, []), strict=False)
-    names = {int(code): name.strip() for code, name in rows if name.strip()}
+    title = min(_texts(table), key=lambda t: (t != "name", not CLASS_LIKE.search(t)), default="")
+    tags = ((re.fullmatch(rf"{CLASS_TAG}(\d+)", key), name) for key, name in dataset.tags().items())
+    sources: list[Iterable[tuple[float, str]]] = [
+        enumerate(name.text or "" for name in vrt.iterfind(".//CategoryNames/Category")),
+        zip(codes, table.get(title, []), strict=False),
+        ((int(code[1]), name) for code, name in tags if code),  # Our maps keep them there too.
+    ]
+    named = ({int(code): name.strip() for code, name in rows if name.strip()} for rows in sources)
+    names = next(filter(None, named), {})
 
     colors, parts = {}, [_numbers(table.get(part, [])) for part in ("red", "green", "blue")]
     if codes and all(parts):
         levels = np.clip(np.multiply(parts, 255 if np.max(parts) <= 1 else 1), 0, 255).round()
         for code, color in zip(codes, levels.astype(np.uint8).T, strict=True):
             colors[int(code)] = f"#{color.tobytes().hex()}"
-    return Categories(category_names(dataset) or names, palette(dataset) or colors)
+    return Categories(names, _palette(dataset) or colors)
 
 
-def _gdal_table(dataset: Any) -> dict[str, list[str]]:
-    """Read a table's columns. rasterio has no call for them, so this goes through a VRT."""
-    with MemoryFile(ext=".vrt") as memory:
-        rasterio.shutil.copy(dataset, memory.name, driver="VRT")
-        table = ElementTree.fromstring(memory.read()).find(".//GDALRasterAttributeTable")
+def has_arcgis_names(dataset: Any) -> bool:
+    return bool(_texts(_arcgis_table(dataset)))
+
+
+def _texts(table: dict[str, list[str]]) -> list[str]:
+    return [title for title, cells in table.items() if any(cells) and not _numbers(cells)]
+
+
+def _palette(dataset: Any) -> dict[int, str]:
+    try:
+        entries = dataset.colormap(1)
+    except ValueError:
+        return {}
+    return {code: "#{:02x}{:02x}{:02x}".format(*color) for code, color in entries.items()}
+
+
+def _gdal_table(vrt: ElementTree.Element) -> dict[str, list[str]]:
+    table = vrt.find(".//GDALRasterAttributeTable")
     if table is None:
         return {}
     rows = [[cell.text or "" for cell in row] for row in table.iterfind("Row")]
@@ -56,9 +74,9 @@ def _gdal_table(dataset: Any) -> dict[str, list[str]]:
     return {"value": [str(round(first + step * k)) for k in range(len(rows))]} | columns
 
 
-def _arcgis_table(path: Path) -> dict[str, list[str]]:
+def _arcgis_table(dataset: Any) -> dict[str, list[str]]:
     """Read the table beside a raster, which GDAL does by itself only from version 3.11."""
-    if not path.is_file():
+    if not (path := Path(f"{dataset.name}.vat.dbf")).is_file():
         return {}
     from svmap.raster.ogr import read_layer  # Vector libraries take long to load.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from rasterio.enums import ColorInterp
 
+from svmap.raster.categories import has_arcgis_names
 from svmap.raster.cubes import DRIVERS
 from svmap.raster.gdal import as_vrt, sample_rows
 
@@ -25,22 +26,13 @@ def coded_bands(dataset: Any) -> list[int]:
                 named.add(int(band.attrib["band"]))
     if dataset.driver in DRIVERS and "flag_meanings" in dataset.tags() | dataset.tags(1):
         named.update(dataset.indexes)
-    if dataset.count == 1 and _has_text_table(f"{dataset.name}.vat.dbf"):
+    if dataset.count == 1 and has_arcgis_names(dataset):
         named.add(1)
     return [
         index
         for index, look in zip(dataset.indexes, dataset.colorinterp, strict=True)
         if index in named or (look == ColorInterp.palette and not _is_ramp(dataset, index))
     ]
-
-
-def _has_text_table(path: str) -> bool:
-    """Look at ArcGIS's attribute table, which GDAL reads only from version 3.11."""
-    if not Path(path).is_file():
-        return False
-    import pyogrio  # Vector libraries take long to load.
-
-    return "object" in pyogrio.read_info(path)["dtypes"]
 
 
 def _is_ramp(dataset: Any, index: int) -> bool:

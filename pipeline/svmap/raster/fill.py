@@ -99,7 +99,8 @@ def _is_date(fill: Fill, date: tuple[int, ...]) -> bool:
     own = shares[number]
     if np.mean(own.any(axis=0) & ~own.all(axis=0)) > _MOST_LONE_ZEROS:
         return False
-    has_data = (shares > 0).all(axis=1) & ~np.isin(shares, (WHITE, *_BLANKS)).all(axis=1)
+    is_blank = np.isin(shares, (WHITE, *_BLANKS)).all(axis=1)
+    has_data = np.asarray((shares > 0).all(axis=1) & ~is_blank)
     for other, both in enumerate(has_data & has_data[number]):
         if other != number and both.any():
             change = np.median(own[:, both], axis=1) / np.median(shares[other][:, both], axis=1)

@@ -10,8 +10,9 @@ from xml.etree import ElementTree
 
 from svmap.errors import InputError
 from svmap.files import stamp
+from svmap.raster.categories import categories
 from svmap.raster.codes import coded_bands
-from svmap.raster.gdal import category_names, opened, palette
+from svmap.raster.gdal import opened
 from svmap.raster.grid import Grid
 
 _IN_PARTS = (".shp", ".csv", ".tab", ".mif", ".gpkg")
@@ -61,5 +62,5 @@ def fingerprint_labels(labels: str) -> list[Any]:
     """Return a value that changes whenever the labels do, or a mask's class names or colours."""
     files = fingerprint(labels)
     with contextlib.suppress(InputError), opened(labels) as dataset:
-        files.append(repr((category_names(dataset), palette(dataset))))
+        files.append(repr(categories(dataset)))
     return files

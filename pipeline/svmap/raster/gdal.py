@@ -1,6 +1,5 @@
 """Open rasters and read their metadata, with GDAL's failures put in users' words."""
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +20,6 @@ from svmap.settings import file_behind
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)  # rasterio has no public name for the second.
 CLASS_TAG = "SVMAP_CLASS_"  # with a code, for the name of that class
-_NAME, _VALUE = "2", "5"  # what a column of an attribute table is for
 _READING = {
     "GDAL_NUM_THREADS": "1",  # Tiles are already spread over the cores.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # A folder may hold thousands of files.
@@ -90,26 +88,3 @@ def as_vrt(dataset: Any) -> ElementTree.Element:
     with MemoryFile(ext=".vrt") as memory:
         rasterio.shutil.copy(dataset, memory.name, driver="VRT")
         return ElementTree.fromstring(memory.read())
-
-
-def category_names(dataset: Any) -> dict[int, str]:
-    """Read class names by code."""
-    vrt = as_vrt(dataset)
-    names = dict(enumerate(name.text for name in vrt.iterfind(".//CategoryNames/Category")))
-    usages = [field.findtext("Usage") for field in vrt.iterfind(".//FieldDefn")]
-    if not names and _NAME in usages and _VALUE in usages:
-        rows = ([cell.text or "" for cell in row] for row in vrt.iterfind(".//Row"))
-        pairs = ((row[usages.index(_VALUE)], row[usages.index(_NAME)]) for row in rows)
-        names = {int(code): name for code, name in pairs if code.isdecimal()}
-    if not names:  # A map of svmap's that has lost its sidecar.
-        tags = ((re.fullmatch(rf"{CLASS_TAG}(\d+)", k), name) for k, name in dataset.tags().items())
-        names = {int(code[1]): name for code, name in tags if code}
-    return {code: name for code, name in names.items() if name}
-
-
-def palette(dataset: Any) -> dict[int, str]:
-    try:
-        entries = dataset.colormap(1)
-    except ValueError:
-        return {}
-    return {code: "#{:02x}{:02x}{:02x}".format(*color) for code, color in entries.items()}

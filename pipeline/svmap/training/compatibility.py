@@ -1,7 +1,7 @@
 """Check that a scene has the bands, units and pixel size that a model needs."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ def check_compatible(
     values = _values(reader.view, patches := list(sample_patches(reader, 3)))
     if values.size and _shifted(band_ranges(values), ranges).any() and len(reader.tiles()) > 1:
         values = _probe(reader.view, 12)  # The first patches may all have been cloud or water.
-    notes += compare_units(name, values, ranges, feature_set.bands, spec.allows_drift)
+    notes += compare_units(name, values, ranges, feature_set, spec.allows_drift)
     return reader, notes, patches
 
 
@@ -106,9 +106,15 @@ def band_ranges(values: np.ndarray) -> np.ndarray:
 
 
 def compare_units(
-    name: str, values: np.ndarray, reference: np.ndarray, bands: Sequence[str], allowed: bool
+    name: str, values: np.ndarray, reference: np.ndarray, feature_set: FeatureSet, allowed: bool
 ) -> list[Note]:
     """Refuse (bands, n) values in other units than the `reference` ranges, or return notes."""
+    measured = ~np.isin(feature_set.bands, feature_set.categorical)  # Class codes have no units.
+    bands, values, reference = (
+        np.array(feature_set.bands)[measured],
+        values[measured],
+        reference[measured],
+    )
     if not values.size or not (shifted := _shifted(found := band_ranges(values), reference)).any():
         return []
     far, extreme = _far(found, reference, _SEASON), _far(found, reference, _ANY_COVER)
@@ -122,7 +128,7 @@ def compare_units(
             f"{comparison}. {_advice(found[band], reference[band])}"
         )
     text = (
-        f"In scene {SCENE}, most values of {listing(np.array(bands)[shifted])} lie outside "
+        f"In scene {SCENE}, most values of {listing(bands[shifted])} lie outside "
         f"the training data's range ({comparison}). The accuracy figures may not hold there."
     )
     return [Note(text, name)]
@@ -135,7 +141,8 @@ def _check_joins(scene: SceneReader) -> None:
             continue
         sources = (part.source if isinstance(part, Regridded) else part for part in joined.parts)
         probes = zip(joined.titles, (_probe(source, 1) for source in sources), strict=True)
-        found = [(title, band_ranges(values)) for title, values in probes if values.size]
+        measured = ((title, np.delete(values, list(joined.coded), 0)) for title, values in probes)
+        found = [(title, band_ranges(values)) for title, values in measured if values.size]
         for title, own in found[1:]:
             first, usual = found[0]
             # In every band, since a patch of water is far darker than land in some.

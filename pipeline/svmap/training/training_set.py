@@ -57,7 +57,7 @@ class TrainingSet(Record):
         training, seen = samples[rows], list[np.ndarray]()
         for number, scene in enumerate(drawn.scenes):
             if seen:
-                units = band_ranges(seen[0]), drawn.feature_set.bands, scene.allows_drift
+                units = band_ranges(seen[0]), drawn.feature_set, scene.allows_drift
                 notes += map(str, compare_units(scene.name, scene.bands.T, *units))
             values = np.vstack([training.bands[training.scenes == number], scene.bands]).T
             seen += [values] if values.size else []
@@ -97,7 +97,7 @@ class TrainingSet(Record):
         return np.sqrt(self.labelled / drawn)
 
     def scaled(self, method: str) -> tuple[Scaling, np.ndarray]:
-        scaling = Scaling.fit(self.samples.features.T, method)
+        scaling = Scaling.fit(self.samples.features.T, method, self.feature_set.indicators)
         return scaling, scaling(self.samples.features.T, len(self.samples))
 
 
