@@ -93,7 +93,7 @@ def test_arrays_train_the_model_that_files_do(project, noisy, scene, labels):
 
 @pytest.mark.parametrize("turn", [0, 30])
 def test_the_map_of_a_cropped_array_lies_where_the_crop_does(project, turn):
-    transform = TRANSFORM @ Affine.rotation(turn)
+    transform = TRANSFORM @ Affine.translation(99, 0) @ Affine.rotation(turn)
     scene = svmap.open_scene(project.raster("b.tif", image(), transform=transform))
     model = svmap.train(project.folder / "a.tif", project.folder / "mask.tif", model=FIXED)
     svmap.write_map(model, scene[:, 4:, 6::2], project.folder / "map.tif")

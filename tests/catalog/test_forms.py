@@ -171,7 +171,7 @@ def test_entries_that_cannot_be_stacked(project, values):
 
 def test_four_overlapping_pieces_give_the_whole_scenes_map_and_areas(project):
     whole = image(np.random.default_rng(0).integers(1, 4, (70, 90)), noise=500)
-    project.target(whole)
+    project.target(whole, allow_drift=True)  # It is another landscape on the same ground.
     for k, (top, bottom, left, right) in enumerate(
         [(30, 70, 40, 90), (0, 41, 0, 50), (0, 35, 45, 90), (33, 70, 0, 47)]
     ):
@@ -182,7 +182,7 @@ def test_four_overlapping_pieces_give_the_whole_scenes_map_and_areas(project):
             BANDS[order],
             transform=at(top, left),
         )
-    project.config["scenes"]["joined"] = {"mosaic": {"glob": "pieces/*.tif"}}
+    project.config["scenes"]["joined"] = {"mosaic": {"glob": "pieces/*.tif"}, "allow_drift": True}
     project.run(features={"texture": {"windows": 5}}, compute={"tile": 16})
     np.testing.assert_array_equal(project.map("joined"), project.map("b"))
     maps = project.summary["maps"]

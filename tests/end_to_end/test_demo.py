@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 
@@ -74,15 +75,21 @@ def test_areas_and_the_grid(demo, summary):
         rows = list(csv.DictReader(file))
     cells = {(float(row["C"]), float(row["gamma"])): float(row["score"]) for row in rows}
     assert {(2.0**c, 2.0**g) for c in range(-5, 16, 2) for g in range(-15, 4, 2)} <= set(cells)
-    assert cells[tuple(summary["model"]["params"].values())] == max(cells.values())
-    assert max(cells.values()) == summary["validation"]["accuracy"]
+    assert cells[tuple(summary["model"]["params"].values())] == summary["validation"]["accuracy"]
+    page = (demo / "report.html").read_text("utf-8")
+    best, chosen = (
+        f"{100 * s:.1f}" for s in (max(cells.values()), summary["validation"]["accuracy"])
+    )
+    assert best != chosen and re.findall("<u>(.*?)</u>", page) == [best]
+    assert f'class="marked">{chosen}<' in page
 
 
 def test_the_run_ends_with_the_accuracy_and_the_files(demo, summary):
-    last = (demo / "screen.txt").read_text().splitlines()[-4:]
+    last = (demo / "screen.txt").read_text().splitlines()[-8:]
     assert f"{summary['validation']['accuracy']:.1%}" in last[0]
-    assert f"{summary['test']['accuracy']:.1%}" in last[1]
-    assert last[2].endswith("maps/raleigh.tif") and last[3].endswith("report.html")
+    assert "flatters agriculture" in last[1] and "areas like the training areas" in last[2]
+    assert f"{summary['test']['accuracy']:.1%}" in last[4] and "trained on 'raleigh'" in last[5]
+    assert last[6].endswith("maps/raleigh.tif") and last[7].endswith("report.html")
 
 
 def test_svmap_classify_makes_the_same_map(demo, tmp_path):

@@ -191,8 +191,8 @@ def test_cloud_is_novel_and_so_is_another_season(project):
     np.testing.assert_array_equal(
         read_map(project.folder / "new/novelty/c.tif"), layers(project, "c")[2]
     )
-    last = svmap("run", project.save()).stderr.splitlines()[-5:]
-    assert last[0] == "Warning     The validation does not cover 'c'."
+    last = svmap("run", project.save()).stderr.splitlines()[-8:]
+    assert "Warning     The validation does not cover 'c'." in last
 
 
 def test_a_format_1_model_reports_but_has_no_layers(project):

@@ -327,10 +327,16 @@ def test_a_batch_with_a_saved_model_says_each_thing_once(project):
     shutil.copy(project.run().output / "model.npz", project.folder)
     scenes = {name: project.raster(f"{name}.tif", image(), None).name for name in "xyz"}
     del project.config["training"]
-    test = {"scene": "x", "labels": "mask.tif"}
-    project.run(scenes=scenes, model={"file": "model.npz"}, test=test, output="out")
+    project.run(scenes=scenes, model={"file": "model.npz"}, output="out")
     assert project.notes.count("matched by position") == 1
     assert "The same holds for 'y', 'z'." in project.notes
+
+
+def test_an_older_models_test_is_not_called_independent(project):
+    scene, labels = str(DATA / "format1/scene.tif"), str(DATA / "format2/rbf.tif")
+    model = {"file": str(DATA / "format2/rbf.npz")}
+    project.config = {"output": "out", "scenes": {"a": scene}, "model": model}
+    project.run(test={"scene": "a", "labels": labels})
     assert "does not know where it was trained" in project.notes
     assert "played no part" not in (project.output / "report.html").read_text("utf-8")
 

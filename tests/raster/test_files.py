@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pytest
 import rasterio
+from affine import Affine
 from rasterio.enums import ColorInterp
 
-from basecase import BANDS, TRUTH, image, mask
+from basecase import BANDS, TRANSFORM, TRUTH, image, mask
 from svmap.model.file import load_model
 
 
@@ -163,10 +164,13 @@ def test_training_scenes_must_share_units(project):
 
 
 def test_mild_drift_is_a_note_and_one_class_is_none(project):
-    project.target(image() + 1000)
+    beside = {"transform": TRANSFORM @ Affine.translation(32, 0)}
+    project.target(image() + 1000, profile=beside)
     assert "In scene 'b', most values of blue" in project.run().notes
+    project.target(image() + 1000)  # On the training ground, it is seen to spoil the map.
+    assert "Check its `scale` and `offset`" in project.run().summary["failed"]["b"]
     for label in (1, 2, 3):
-        project.target(image(np.full((32, 32), label)))
+        project.target(image(np.full((32, 32), label)), profile=beside)
         assert (project.run().map("b") == label).all()
         assert not project.notes
 

@@ -96,10 +96,11 @@ def test_bad_bands_are_left_out(project):
         "b": envi(project, "b", "1, 1, 0, 1, 0, 0"),
     }
     np.testing.assert_array_equal(project.run(scenes=scenes).map(), TRUTH)
-    assert project.summary["model"]["features"] == ["b1", "b2", "b4", "b5"]
+    assert project.summary["model"]["features"] == [f"Band {k}" for k in (1, 2, 4, 5)]
     assert "marks as bad" in project.notes
-    assert "marks the band b5 as bad" in project.summary["failed"]["b"]
-    assert project.run(features={"bands": "1-3"}).summary["model"]["features"] == ["b1", "b2", "b3"]
+    assert "marks the band Band 5 as bad" in project.summary["failed"]["b"]
+    project.run(features={"bands": "1-3"})
+    assert project.summary["model"]["features"] == ["Band 1", "Band 2", "Band 3"]
 
 
 def test_bad_bands_in_a_geotiffs_tags(project):

@@ -76,9 +76,8 @@ def admit(model: Model, name: str, spec: "SceneSpec | ArrayScene", threads: int 
     )
     if spec.allows_drift:
         return Admitted(scene, [*notes, Note(text, name)], False, drifted=True)
-    raise InputError(
-        f"{Note(text, name)} If the land itself has changed that much, set `allow_drift: true`."
-    )
+    text += " If the land itself has changed that much, set `allow_drift: true`."
+    raise InputError(" ".join(map(str, [Note(text, name), *notes])))  # They may show another cause.
 
 
 class _SharedGround:

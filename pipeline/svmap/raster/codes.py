@@ -17,6 +17,8 @@ _FAINTEST_STEP = 16  # of 255, between the colours of two classes
 
 def coded_bands(dataset: Any) -> list[int]:
     """List the bands, from 1, whose values have names or unrelated colours."""
+    if not dataset.count:
+        return []
     named: set[int] = set()
     if dataset.driver not in _KEEP_NAMES_APART or Path(f"{dataset.name}.aux.xml").exists():
         for band in as_vrt(dataset).iterfind("VRTRasterBand"):

@@ -9,7 +9,8 @@ from svmap.raster.names import date_of, differ, role_of
 
 def match_bands(ours: Bands, used: Sequence[str], theirs: Bands, scene: str) -> list[int]:
     """Find our bands `used` among theirs: by name if both have names, else by position."""
-    is_named = ours.named and theirs.named and ours.names != theirs.numbered
+    is_numbered = ours.names == theirs.numbered != theirs.names  # We ignored their few names.
+    is_named = ours.named and theirs.named and not is_numbered
     positions = (_by_name if is_named else _by_position)(ours, used, theirs, scene)
     if ours.bad is not None and theirs.bad:
         found = zip(used, (theirs.names[at] for at in positions), strict=True)

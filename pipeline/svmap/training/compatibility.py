@@ -129,7 +129,8 @@ def compare_units(
         )
     text = (
         f"In scene {SCENE}, most values of {listing(bands[shifted])} lie outside "
-        f"the training data's range ({comparison}). The accuracy figures may not hold there."
+        f"the training data's range ({comparison}). The accuracy figures may not hold there. "
+        "Check its `scale` and `offset`."
     )
     return [Note(text, name)]
 

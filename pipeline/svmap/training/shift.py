@@ -10,7 +10,8 @@ import numpy as np
 _FEWEST = 40  # pixels that say anything
 _SLIGHT = 0.2  # of the ground; two clear dates of one season differ by up to about this much
 _MOST_FLOODED = 0.7
-_UNRELATED = 0.1
+_SPOILT = 0.3  # of the dry ground, which has to change class for a refusal
+_UNRELATED, _LOOSELY_RELATED = 0.03, 0.1  # by `association`
 _PARTS = 4  # along each side of the shared ground
 
 
@@ -60,23 +61,19 @@ class Shift:
             self._count(own) / len(before) for own in (before, after, before[before == after])
         )
         failing = (kept < was / 2) & (self._count(before) >= 10)
-        if not failing.any():
+        if not failing.any() or 1 - kept.sum() < _SPOILT:
             return False
         labels, found = self.labelled
         right, tested = self._count(labels[labels == found]), self._count(labels)
         failing &= (tested < 5) | (right < 0.7 * tested)
         failing &= self._holding(before, after, self.pixels[dry]) < 0.15 * self._count(before)
-        if now.max() > 0.98 and self.is_familiar():  # A scene may truly show one class alone.
-            return False
-        return bool(
-            (was - now).clip(0)[failing].sum() >= 0.2
-            or (failing & (was >= 0.1) & (now <= was / 10)).any()
-            # Classes may also trade places. If they are only shuffled, these are other fields.
-            or (
-                (was - kept)[failing].sum() >= 0.5
-                and (self.association > _UNRELATED or not self.is_familiar())
-            )
-        )
+        fall = (was - now).clip(0)[failing].sum() >= 0.2
+        if fall or (failing & (was >= 0.1) & (now <= was / 10)).any():
+            # A season leaves some trace of the old pattern. Without one, the land is another.
+            is_other_land = now.max() > 0.98 or self.association < _UNRELATED
+            return not (is_other_land and self.is_familiar())
+        # Classes may also trade places. If they are only shuffled, these are other fields.
+        return bool((was - kept)[failing].sum() >= 0.5 and self.association > _LOOSELY_RELATED)
 
     @property
     def association(self) -> float:
@@ -85,7 +82,7 @@ class Shift:
         np.add.at(pairs, (self.before, self.after), 1 / len(self.before))
         blind = np.square(pairs.sum(axis=0)).sum()
         informed = (np.square(pairs).sum(axis=1) / pairs.sum(axis=1).clip(1e-12)).sum()
-        return float((informed - blind) / (1 - blind)) if blind < 0.96 else 0.0
+        return float((informed - blind) / max(1 - blind, 1e-9))
 
     def describe(self, names: Sequence[str]) -> str:
         was, now = (self._count(own) / len(own) for own in (self.before, self.after))

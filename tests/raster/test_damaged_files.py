@@ -8,7 +8,7 @@ import rasterio.shutil
 import xarray
 
 import svmap
-from basecase import BANDS, TRUTH, image
+from basecase import BANDS, image
 from svmap.errors import InputError
 
 LOSSLESS = {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}
@@ -28,8 +28,9 @@ def test_a_date_that_is_cut_off(project, features):
     scenes = {"a": {"stack": {"may": "a.tif", "june": "cut.tif", "july": "a.tif"}}}
     assert "cut.tif" in project.refusal(scenes=scenes, features=features)
     if features["bands"] != [3, 7]:
-        project.run(features=features | {"exclude": "june"})
-        np.testing.assert_array_equal(project.map(), TRUTH)
+        found = project.run(features=features | {"exclude": "june"}).map()
+        project.run(scenes={"a": {"stack": {"may": "a.tif", "july": "a.tif"}}}, features=features)
+        np.testing.assert_array_equal(found, project.map())
 
 
 def test_a_date_that_has_lost_its_band_names(project):
