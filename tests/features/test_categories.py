@@ -104,7 +104,8 @@ def test_the_key_stops_averaging_too(project):
     checks = np.where(np.indices((64, 64)).sum(axis=0) % 2, 11, 52).astype("uint8")
     checks[:32] = 52
     project.raster("soil.tif", checks, transform=TRANSFORM @ Affine.scale(0.5))
-    project.run(scenes={"a": SCENE | {"resolution": 10}}, features={"categorical": ["soil"]})
+    project.run(scenes={"a": SCENE}, features={"categorical": ["soil"]})
+    assert project.map().shape == (32, 32)
     assert project.summary["model"]["features"] == [*JUNE, "soil=11", "soil=52"]
 
 

@@ -333,7 +333,7 @@ def test_a_batch_with_a_saved_model_says_each_thing_once(project):
 
 
 def test_an_older_models_test_is_not_called_independent(project):
-    scene, labels = str(DATA / "format1/scene.tif"), str(DATA / "format2/rbf.tif")
+    scene, labels = str(DATA / "format1/scene.tif"), str(DATA / "format1/map.tif")
     model = {"file": str(DATA / "format2/rbf.npz")}
     project.config = {"output": "out", "scenes": {"a": scene}, "model": model}
     project.run(test={"scene": "a", "labels": labels})

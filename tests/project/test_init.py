@@ -155,6 +155,11 @@ def test_dates_that_are_a_little_apart_stay_a_stack(project):
     assert list(init(project, *files, "mask.tif")["stack"]) == ["june", "july"]
 
 
+def test_planets_mask_is_no_image(project):
+    files = [project.raster(f"composite{end}.tif", image()) for end in ("", "_udm2")]
+    assert init(project, *files, "mask.tif").endswith("composite.tif")
+
+
 # Paths
 
 

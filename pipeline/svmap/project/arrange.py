@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from svmap.catalog import planet
 from svmap.catalog.globs import scene_name
 from svmap.catalog.products import find_product
 from svmap.catalog.scenes import open_spec
@@ -61,6 +62,7 @@ def is_one_class_mask(path: str) -> bool:
 
 def scene_of(paths: Sequence[str]) -> tuple[str, Any]:
     """Name and describe the scene that images make: a stack, or a mosaic if they are neighbours."""
+    paths = [path for path in paths if not planet.is_mask(path)] or paths  # Its image finds it.
     if len(paths) == 1:
         return scene_name(Path(paths[0])), paths[0]
     name = shared_words([scene_name(Path(path)) for path in paths])[0].strip("_-. ") or "scene"

@@ -81,7 +81,8 @@ class Stack:
         if wanted and not blanks:  # Fill has to be found before it is averaged with its neighbours.
             grid = wanted
         else:
-            sizes = (Alignment(view.grid, grid).pixel_size for view in views.values())
+            measured = [view for key, view in views.items() if len(codes[key]) < view.count]
+            sizes = (Alignment(view.grid, grid).pixel_size for view in measured or views.values())
             if abs(math.prod(finest := min(sizes, key=math.prod)) - 1) > 0.02:
                 grid = grid.scaled(*finest)
         parts = {key: on_grid(view, grid, codes[key]) for key, view in views.items()}

@@ -10,7 +10,7 @@ import numpy as np
 _FEWEST = 40  # pixels that say anything
 _SLIGHT = 0.2  # of the ground; two clear dates of one season differ by up to about this much
 _MOST_FLOODED = 0.7
-_SPOILT = 0.3  # of the dry ground, which has to change class for a refusal
+_SPOILT = 0.3  # of the dry ground; with less change, only a class that vanishes counts
 _UNRELATED, _LOOSELY_RELATED = 0.03, 0.1  # by `association`
 _PARTS = 4  # along each side of the shared ground
 
@@ -61,14 +61,15 @@ class Shift:
             self._count(own) / len(before) for own in (before, after, before[before == after])
         )
         failing = (kept < was / 2) & (self._count(before) >= 10)
-        if not failing.any() or 1 - kept.sum() < _SPOILT:
+        if not failing.any():
             return False
         labels, found = self.labelled
         right, tested = self._count(labels[labels == found]), self._count(labels)
         failing &= (tested < 5) | (right < 0.7 * tested)
         failing &= self._holding(before, after, self.pixels[dry]) < 0.15 * self._count(before)
-        fall = (was - now).clip(0)[failing].sum() >= 0.2
-        if fall or (failing & (was >= 0.1) & (now <= was / 10)).any():
+        is_spoilt = 1 - kept.sum() >= _SPOILT
+        vanishing = failing & (was >= 0.1) & (now <= was / (10 if is_spoilt else 30))
+        if vanishing.any() or (is_spoilt and (was - now).clip(0)[failing].sum() >= 0.2):
             # A season leaves some trace of the old pattern. Without one, the land is another.
             is_other_land = now.max() > 0.98 or self.association < _UNRELATED
             return not (is_other_land and self.is_familiar())
