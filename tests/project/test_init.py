@@ -156,7 +156,8 @@ def test_dates_that_are_a_little_apart_stay_a_stack(project):
 
 
 def test_planets_mask_is_no_image(project):
-    files = [project.raster(f"composite{end}.tif", image()) for end in ("", "_udm2")]
+    clear = np.zeros((8, 32, 32), "uint8")
+    files = project.raster("composite.tif", image()), project.raster("composite_udm2.tif", clear)
     assert init(project, *files, "mask.tif").endswith("composite.tif")
 
 

@@ -210,11 +210,6 @@ def _band_notes(file: str, bands: Bands) -> Iterator[str]:
             f"The bands that the header of {file} marks as bad are left out, unless "
             f"`features.bands` names them: {listing(bands.bad, 5)}."
         )
-    if bands.nameless:
-        yield (
-            f"Only some bands of {file} have a description of their own. The rest are matched by "
-            f"position: {listing(bands.nameless)}."
-        )
 
 
 def _true_alpha(dataset: Any) -> int | None:

@@ -50,6 +50,11 @@ def check_compatible(
             f"Only one of scene {SCENE} and the training scene names its bands, so they were "
             f"matched by position, as {listing((source if source.named else scene.bands).names)}."
         )
+    if nameless := [name for name in scene.bands.nameless if name not in scene.bands.optional]:
+        texts.append(
+            f"Only some bands of scene {SCENE} have a description of their own. The rest are "
+            f"matched by position: {listing(nameless)}."
+        )
     trained, size = feature_set.pixel_metres, feature_set.halo and pixel_metres(reader.grid)
     if trained and size and not 0.8 < size / trained < 1.25:
         texts.append(

@@ -68,11 +68,13 @@ class Shift:
         failing &= (tested < 5) | (right < 0.7 * tested)
         failing &= self._holding(before, after, self.pixels[dry]) < 0.15 * self._count(before)
         is_spoilt = 1 - kept.sum() >= _SPOILT
-        vanishing = failing & (was >= 0.1) & (now <= was / (10 if is_spoilt else 30))
+        least, left = (0.1, 1 / 10) if is_spoilt else (0.15, 1 / 30)
+        vanishing = failing & (was >= least) & (now <= left * was)
         if vanishing.any() or (is_spoilt and (was - now).clip(0)[failing].sum() >= 0.2):
             # A season leaves some trace of the old pattern. Without one, the land is another.
-            is_other_land = now.max() > 0.98 or self.association < _UNRELATED
-            return not (is_other_land and self.is_familiar())
+            if now.max() < 0.8 and self.association < _UNRELATED:
+                return False
+            return not (now.max() > 0.98 and self.is_familiar())  # It may truly show one class.
         # Classes may also trade places. If they are only shuffled, these are other fields.
         return bool((was - kept)[failing].sum() >= 0.5 and self.association > _LOOSELY_RELATED)
 
