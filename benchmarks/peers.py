@@ -5,6 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
+import pyogrio.raw
+import rasterio
+import shapely
+from rasterio.features import shapes
 
 from harness import measure
 from svmap.model.libsvm import model_lines
@@ -28,7 +32,15 @@ def intelex_svc(cores, **params):
     return SVC(n_jobs=cores, **params)
 
 
-def onnx_predict(svc, X, cores):
+def intelex_forest(cores):
+    if not find_spec("sklearnex"):
+        return None
+    from sklearnex.ensemble import RandomForestClassifier
+
+    return RandomForestClassifier(random_state=0, n_jobs=cores)
+
+
+def onnx_predict(fitted, X, cores):
     if not (find_spec("onnxruntime") and find_spec("skl2onnx")):
         return None
     import onnxruntime
@@ -36,7 +48,8 @@ def onnx_predict(svc, X, cores):
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = cores, 3
-    session = onnxruntime.InferenceSession(to_onnx(svc, X[:1]).SerializeToString(), options)
+    converted = to_onnx(fitted, X[:1], options={"zipmap": False})
+    session = onnxruntime.InferenceSession(converted.SerializeToString(), options)
     return lambda X: session.run([session.get_outputs()[0].name], {"X": X})[0]
 
 
@@ -61,3 +74,25 @@ def orfeo_classify(model, scene, output, cores):
     return measure(
         "otbcli_ImageClassifier", *files, ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=str(cores)
     )
+
+
+def orfeo_forest(training_scene, mask, scene, output, cores):
+    """The seconds that Orfeo ToolBox takes to map with its default forest and majority filter."""
+    if not shutil.which("otbcli_ImageClassifier"):
+        return None
+    areas, model, plain = (output.with_suffix(end) for end in (".shp", ".rf", ".plain.tif"))
+    with rasterio.open(mask) as file:
+        codes = file.read(1)
+        outlines, values = zip(*shapes(codes, codes > 0, transform=file.transform), strict=True)
+        polygons = shapely.to_wkb([shapely.geometry.shape(own) for own in outlines])
+        place = {"crs": file.crs.to_wkt(), "geometry_type": "Polygon"}
+        pyogrio.raw.write(areas, polygons, [np.array(values, np.int32)], ["code"], **place)
+
+    def call(name, *arguments):
+        threads = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(cores)}
+        return measure(f"otbcli_{name}", *arguments, **threads).seconds
+
+    inputs = "-io.il", training_scene, "-io.vd", areas, "-sample.vfn", "code"
+    call("TrainImagesClassifier", *inputs, "-classifier", "rf", "-io.out", model)
+    seconds = call("ImageClassifier", "-in", scene, "-model", model, "-out", plain)
+    return seconds + call("ClassificationMapRegularization", "-io.in", plain, "-io.out", output)

@@ -13,7 +13,9 @@ import sys
 import warnings
 
 PARTS = (
+    "quality",
     "predict",
+    "forest",
     "search",
     "family",
     "classics",

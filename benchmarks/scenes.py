@@ -45,17 +45,25 @@ def run(cores):
         _row(table, title, cores, pixels, usage, compare(usage))
         return usage
 
+    shutil.rmtree(MAPS, ignore_errors=True)
     measure(*SVMAP, "classify", ten, WORK / "ten.tif", "--output", MAPS)  # compiles the kernels
     tenth = rasters.write("tenth.tif", source, TENTH, TENTH)
     small = classify(f"{TENTH}² × 10, tiled", ten, [tenth])
     whole = rasters.write("whole.tif", source, SIDE, SIDE)
+    alone = classify(f"{SIDE}² × 10, `--no-smooth`", ten, [whole], options=["--no-smooth"])
+    _orfeo(table, ten, whole, alone, cores)
     large = classify(
         f"{SIDE}² × 10, tiled, {len(load_model(ten).classifier.vectors):,} SVs",
         ten,
         [whole],
-        compare=partial(_against_a_tenth, small),
+        compare=lambda usage: (
+            f"{usage.seconds / alone.seconds:.2f}× the time of `--no-smooth`; "
+            + _against_a_tenth(small, usage)
+        ),
     )
-    _orfeo(table, ten, whole, large, cores)
+    six = rasters.write("six_whole.tif", source[:6], 3600, 3600)
+    against = partial(_against_orfeos_forest, table, six, cores)
+    classify("3600² × 6, tiled", rasters.model("six", source[:6], labels), [six], compare=against)
     everything = "--layers", "confidence,probabilities,novelty"
     small = classify(f"{TENTH}² × 10, all layers", ten, [tenth], options=everything)
     title, compare = f"{SIDE}² × 10, all layers", partial(_against_a_tenth, small)
@@ -111,6 +119,14 @@ def _against_a_tenth(small, usage):
         f"{usage.seconds / small.seconds:.1f}× the time and "
         f"{usage.peak_mb / small.peak_mb:.2f}× the memory of a tenth"
     )
+
+
+def _against_orfeos_forest(table, scene, cores, usage):
+    training = WORK / "six.tif", WORK / "six_labels.tif"
+    if not (seconds := peers.orfeo_forest(*training, scene, WORK / "orfeo_forest.tif", cores)):
+        return "Orfeo ToolBox is missing"
+    table.ratios["File to file, against its forest"] = {"Orfeo ToolBox": seconds / usage.seconds}
+    return f"{times(seconds / usage.seconds)} Orfeo ToolBox's default forest and majority filter"
 
 
 def _assessing(table, path):

@@ -111,7 +111,9 @@ def train(
     warn_of(found.notes)
     if not holdout:
         return found
-    maps = [predicted_map(found, *item, None)[0] for item in extraction.scenes.items()]
+    maps = [
+        predicted_map(found, *item, given.maps.filters)[0] for item in extraction.scenes.items()
+    ]
     reference = holdout_reference(training.held_out, found.legend, maps)
     return replace(found, test=reference.compare({}, threads, show_progress))
 
@@ -141,7 +143,7 @@ def write_map(
     name, spec = as_scene(scene, allow_drift)
     owner = Owner(file=getattr(spec, "path", None) or "", overwrites=overwrite)
     to = Destination(path, path.parent, given.maps.layers)
-    job = MapJob(name, spec, to, owner, given.maps.majority)
+    job = MapJob(name, spec, to, owner, given.maps.filters)
     ((_, outcome),) = make_maps(model, [job], given.compute, given.cores, show_progress)
     if isinstance(outcome, InputError):
         raise outcome

@@ -112,6 +112,10 @@ def classify(
     scheduler: Annotated[
         str | None, typer.Option(help="A dask.distributed scheduler's address.")
     ] = None,
+    smooth: Annotated[
+        bool | None,
+        typer.Option(help="Let a pixel draw on its neighbours. Default: yes, unless --majority."),
+    ] = None,
     majority: Annotated[
         int | None, typer.Option(min=3, max=51, help="A majority filter's window.")
     ] = None,
@@ -132,7 +136,11 @@ def classify(
 
     spell, failures = partial(as_options, ("majority", "layers", "scheduler", "allow_drift")), []
     with mistakes_spelt(spell), sharing(output, LAYERS):
-        wanted = {"majority": majority, "layers": layers.replace(",", " ").split()}
+        wanted = {
+            "smooth": smooth,
+            "majority": majority,
+            "layers": layers.replace(",", " ").split(),
+        }
         jobs = jobs_for_files(scenes, output, allow_drift, parse_settings(MapSettings, wanted))
         compute = ComputeSettings(scheduler=scheduler)
         for job, outcome in make_maps(

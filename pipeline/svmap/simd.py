@@ -290,10 +290,15 @@ def power(base: Any, degree: int) -> Any:
     return value
 
 
-def _define_operator(symbol: Any, instruction: str) -> None:
+def _define_operator(symbol: Any, instruction: str, on_bits: bool = False) -> None:
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(64), VECTOR_BYTES // 8) if on_bits else x.type
+        found = getattr(builder, instruction)(builder.bitcast(x, kind), builder.bitcast(y, kind))
+        return builder.bitcast(found, x.type)
+
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
-        return _lanewise(lambda builder, x, y: getattr(builder, instruction)(x, y), a, b)
+        return _lanewise(emit, a, b)
 
     @overload(symbol)
     def _(a, b):  # type: ignore[no-untyped-def]  # numba wants the lambda's exact signature
@@ -305,3 +310,6 @@ _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
+_define_operator(operator.and_, "and_", on_bits=True)
+_define_operator(operator.or_, "or_", on_bits=True)
+_define_operator(operator.xor, "xor", on_bits=True)

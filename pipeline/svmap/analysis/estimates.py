@@ -53,6 +53,7 @@ class MapSummary(Record):
     pixels: dict[int, int]  # by class code
     hectares: dict[int, float] | None  # None without a CRS
     novel_fraction: float | None  # None with no valid pixel, or a model of format 1
+    smoothed_fraction: float | None = None  # the share of pixels that smoothing gave another class
     covered: bool | None  # whether the validation speaks for this scene
     labelled: bool | None = None  # whether the model trained on it; None before model format 3
     notes: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The one form in which every classifier reaches the fast predictor.
+"""The one form in which every classifier but the forest reaches the fast predictor.
 
     output = intercept + Σ weight · curve(term)
 
@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 GAUSSIAN, POWER, TANH = range(3)
+_LEAD = 0.0101  # enough to show in a layer of hundredths
 
 
 class Part(NamedTuple):
@@ -41,7 +42,7 @@ class Expansion:
         return np.zeros(features) if self.origin is None else self.origin, self.scale
 
 
-class Classifier(Protocol):
+class Scorer(Protocol):
     """Classes are 0 … M-1. There is an output for each pair if `by_vote`, else for each class."""
 
     @property
@@ -50,11 +51,13 @@ class Classifier(Protocol):
     @property
     def by_vote(self) -> bool: ...
 
-    @property
-    def expansion(self) -> Expansion: ...
-
     def decision_values(self, samples: np.ndarray) -> np.ndarray:
         """Compute (n, outputs) float64 for (n, features) samples, from the definition."""
+
+
+class Classifier(Scorer, Protocol):
+    @property
+    def expansion(self) -> Expansion: ...
 
 
 @cache
@@ -69,7 +72,7 @@ def pairs_of(label: int, classes: int) -> np.ndarray:
     return np.flatnonzero((pairs(classes) == label).any(axis=1))
 
 
-def winners(classifier: Classifier, values: np.ndarray) -> np.ndarray:
+def winners(classifier: Scorer, values: np.ndarray) -> np.ndarray:
     """Choose (n,) classes by (n, outputs) decision values. The lowest class wins a tie.
 
     In a pair, a positive value is a vote for the first class, and any other for the second.
@@ -82,9 +85,7 @@ def winners(classifier: Classifier, values: np.ndarray) -> np.ndarray:
     return votes.reshape(-1, classes).argmax(axis=1)
 
 
-def own_decision_values(
-    classifier: Classifier, values: np.ndarray, labels: np.ndarray
-) -> np.ndarray:
+def own_decision_values(classifier: Scorer, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Turn (n, outputs) values into (n, M): each sample's own class against each class."""
     rows, classes = np.arange(len(labels)), classifier.n_classes
     if not classifier.by_vote:
@@ -107,3 +108,16 @@ def linear(slopes: np.ndarray, intercepts: np.ndarray) -> Expansion:
         points = slopes[outputs] / lengths[outputs, None]
         parts.append(Part(points, np.zeros(len(outputs)), np.diag(lengths[outputs]), outputs))
     return Expansion(parts, intercepts)
+
+
+def put_winner_first(probabilities: np.ndarray, labels: np.ndarray) -> None:
+    """Where needed, raise each sample's class in (M, n) probabilities to just above the others.
+
+    A vote can go to a class that is not the most probable, and the map has the last word.
+    """
+    at = labels, np.arange(len(labels))
+    own = probabilities[at]
+    probabilities[at] = 0
+    lift = np.maximum(probabilities.max(axis=0) - own + _LEAD, 0) / (1 - _LEAD)
+    probabilities[at] = own + lift
+    probabilities /= 1 + lift

@@ -17,8 +17,10 @@ from sklearn.svm import SVC, NuSVC
 from threadpoolctl import threadpool_limits
 
 from svmap.classifiers.discriminant import DiscriminantModel
+from svmap.classifiers.forest import Forest
+from svmap.classifiers.kinds import Fitted
 from svmap.classifiers.method import HARD_C, Method, Params, finite, infeasible, inseparable
-from svmap.classifiers.registry import CLASSIFIERS
+from svmap.classifiers.registry import CLASSIFIERS, FOREST
 from svmap.classifiers.svm.machine import SVM, Kernel, Machine, machines
 from svmap.errors import InputError, describe
 
@@ -33,7 +35,7 @@ class Impossible(InputError):
 
 
 class Fit(NamedTuple):
-    classifier: SVM | DiscriminantModel
+    classifier: Fitted
     converged: bool
 
 
@@ -55,6 +57,8 @@ def fit(
 ) -> Fit:
     """Fit (n, features) samples to labels 0 … M-1. `gram` is their kernel matrix, if known."""
     samples, classes = samples.astype(np.float64, copy=False), int(labels.max()) + 1
+    if method.classifier == FOREST:
+        return Fit(_forest(method, int(params["trees"]), samples, labels, threads), True)
     if not method.is_svm:
         return _fit_classic(method.classifier, params, samples, labels, method.weights(labels))
     if params.get("nu", 0) > method.largest_nu(labels):
@@ -156,6 +160,22 @@ def _require_hard_margins(method: Method, svm: SVM, labels: np.ndarray, converge
             f"C = inf asks for a hard margin, and the classes did not separate in "
             f"{_HARD_ITERATIONS:,} iterations. Give C a finite value."
         )
+
+
+def _forest(
+    method: Method, trees: int, samples: np.ndarray, labels: np.ndarray, threads: int
+) -> Forest:
+    from sklearn.ensemble import RandomForestClassifier  # An SVM need not wait for it to load.
+
+    weights = dict(zip(labels.tolist(), method.weights(labels), strict=True))
+    forest = RandomForestClassifier(
+        trees,
+        max_samples=method.samples_per_tree if len(labels) > method.samples_per_tree else None,
+        class_weight=weights if method.class_weight else None,
+        random_state=method.seed % 2**32,
+        n_jobs=threads,
+    )
+    return Forest.from_sklearn(forest.fit(samples, labels))
 
 
 def _fit_classic(

@@ -2,13 +2,14 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from svmap.classifiers.registry import CLASSICS, CLASSIFIERS
+from svmap.classifiers.registry import BASELINES, CLASSIFIERS, FOREST
 from svmap.classifiers.svm.machine import Kernel, Machine
 from svmap.errors import InputError, listing
 
@@ -28,10 +29,12 @@ class Method:
     multiclass: str = "one-vs-one"
     class_weight: Literal["balanced"] | tuple[float, ...] | None = None
     names: Sequence[str] = ()  # of the classes, for messages
+    seed: int = 0
+    samples_per_tree: int = sys.maxsize  # the most that a tree of a forest draws
 
     @property
     def is_svm(self) -> bool:
-        return self.classifier not in CLASSICS
+        return self.classifier not in BASELINES
 
     def by_vote(self, classes: int) -> bool:
         """Tell whether pairs of classes vote. With two classes, both schemes are one machine."""
@@ -80,6 +83,8 @@ class Method:
         axes: dict[str, Sequence[float]] = {}
         if default_cs := CLASSIFIERS[self.classifier].Cs:
             axes = {"C": default_cs}
+        elif self.classifier == FOREST:
+            axes = {"trees": (100,)}
         elif self.is_svm:
             axes = _kernel_axes(self.kernel, features)
             if self.kernel == "rbf" and self.multiclass == "one-vs-all":

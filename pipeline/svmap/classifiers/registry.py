@@ -15,6 +15,7 @@ class ClassifierInfo(NamedTuple):
     Cs: tuple[float, ...] = ()  # the default grid
 
 
+FOREST = "random-forest"
 CLASSIFIERS = {
     "svm": ClassifierInfo("SVM", {"kernel", "multiclass", "C", "class_weight"}),
     "nu-svm": ClassifierInfo("nu-SVM", {"kernel", "multiclass", "nu"}),
@@ -29,5 +30,7 @@ CLASSIFIERS = {
         Cs=(0.1, 1.0, 10.0, 100.0),
     ),
     "perceptron": ClassifierInfo("Perceptron", {"class_weight"}, "sklearn.linear_model.Perceptron"),
+    FOREST: ClassifierInfo("Random forest", {"trees", "class_weight"}),
 }
-CLASSICS = tuple(name for name, entry in CLASSIFIERS.items() if "kernel" not in entry.keys)
+BASELINES = tuple(name for name, entry in CLASSIFIERS.items() if "kernel" not in entry.keys)
+CLASSICS = tuple(name for name in BASELINES if name != FOREST)

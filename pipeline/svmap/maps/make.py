@@ -7,26 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-from rasterio.windows import Window
-
 from svmap.analysis.estimates import MapSummary
 from svmap.catalog.globs import check_names, scene_name
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, counted
 from svmap.maps.cluster import Cluster, ClusterError, connect
-from svmap.maps.geotiff import Tiles, write_cogs
-from svmap.maps.preview import Preview, thin
+from svmap.maps.geotiff import write_cogs
+from svmap.maps.preview import Preview
 from svmap.maps.settings import ComputeSettings, MapSettings
+from svmap.maps.tiling import MapTiles
 from svmap.model.model import Model
-from svmap.model.prediction import predict_tile
+from svmap.model.prediction import Mapper
 from svmap.model.transfer import Admitted, admit
 from svmap.notes import SCENE, Note
 from svmap.output.layout import Destination
 from svmap.output.ownership import Owner
 from svmap.parallel import prefetch_map
 from svmap.progress import ProgressFactory, no_progress
-from svmap.raster.source import FILL_NOTE, SceneReader
+from svmap.raster.source import FILL_NOTE
+from svmap.spatial.filters import Filters
 
 if TYPE_CHECKING:
     from svmap.raster.arrays import ArrayScene
@@ -41,7 +40,7 @@ class MapJob(NamedTuple):
     scene: "SceneSpec | ArrayScene"
     to: Destination
     owner: Owner
-    majority: int | None = None
+    filters: Filters
     previewed: bool = False
 
 
@@ -61,7 +60,7 @@ def jobs_for_files(
     where = {
         name: Destination(folder / f"{name}.tif", folder, settings.layers) for name, _ in named
     }
-    return [MapJob(n, s, where[n], Owner(file=str(s.path)), settings.majority) for n, s in named]
+    return [MapJob(n, s, where[n], Owner(file=str(s.path)), settings.filters) for n, s in named]
 
 
 def make_maps(
@@ -106,31 +105,21 @@ def _make_map(
     threads: int,
     progress: ProgressFactory,
 ) -> Mapped | InputError:
-    scene, notes, layers = admitted.scene, admitted.notes, job.to.layers
-    windows = scene.tiles(side, extra_bands=len(model.legend) if layers else 0)
-    work = partial(_classify_tile, scene, job.majority, layers, job.previewed)
-    preview, novel = Preview(scene.grid), np.zeros(2, np.int64)
-    report = progress(f"Classifying {job.name}")
-
-    def tiles() -> Tiles:
-        local = prefetch_map(partial(work, model), windows, threads, 2 * threads)
-        found = zip(windows, cluster.map(work, windows) if cluster else local, strict=True)
-        for done, (window, (values, probed, filled, thinned)) in enumerate(found, 1):
-            yield window, values
-            preview.add(window, thinned)
-            novel[:] += probed
-            if filled:
-                notes.append(Note(FILL_NOTE, job.name))
-            report(done, len(windows))
-
+    scene, notes = admitted.scene, admitted.notes
+    mapper = Mapper(model, job.filters, job.to.layers)
+    tiles = MapTiles(mapper, scene, job.previewed)
     try:
-        pixels, hectares = write_cogs(job.to, job.owner, scene.grid, model, tiles(), threads)
+        stream = tiles.run(side, cluster, threads, progress(f"Classifying {job.name}"))
+        pixels, hectares = write_cogs(job.to, job.owner, scene.grid, model, stream, threads)
     except ClusterError:
         raise
     except InputError as error:
         return error
     codes, fraction, covered = model.codes.tolist(), None, None
-    if not pixels[codes].any():
+    novel, mapped = tiles.novel, int(pixels[codes].sum())
+    if tiles.filled:
+        notes.append(Note(FILL_NOTE, job.name))
+    if not mapped:
         notes.append(Note(f"Scene {SCENE} has no valid pixel, so its map is empty.", job.name))
     if model.domain and novel[1]:
         fraction = round(novel[0] / novel[1], 4)
@@ -145,22 +134,9 @@ def _make_map(
         pixels={code: int(pixels[code]) for code in codes},
         hectares=None if hectares is None else {code: round(hectares[code], 6) for code in codes},
         novel_fraction=fraction,
+        smoothed_fraction=round(tiles.changed / mapped, 4) if mapper.smoothing and mapped else None,
         covered=False if admitted.drifted else covered,
         labelled=admitted.labelled,
         notes=tuple(dict.fromkeys(map(str, notes))),
     )
-    return Mapped(summary, list(dict.fromkeys(notes)), preview)
-
-
-def _classify_tile(
-    scene: SceneReader,
-    majority: int | None,
-    layers: tuple[str, ...],
-    previewed: bool,
-    model: Model,
-    window: Window,
-) -> tuple[dict[str, np.ndarray], np.ndarray, bool, dict[str, np.ndarray]]:
-    """Return what the writer needs of a tile, without its bands."""
-    tile = predict_tile(model, scene, window, majority, layers)
-    thinned = thin(tile, window, scene.grid, model.feature_set.bands) if previewed else {}
-    return tile.values, tile.novel, tile.pixels.filled, thinned
+    return Mapped(summary, list(dict.fromkeys(notes)), tiles.preview)

@@ -1,11 +1,10 @@
 """A small picture of a scene and its map, gathered from the tiles as they pass."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from rasterio.windows import Window
 
-from svmap.model.prediction import Tile
 from svmap.output.layout import MAP
 from svmap.raster.bands import Bands
 from svmap.raster.grid import Grid
@@ -28,16 +27,19 @@ def display_bands(names: Sequence[str]) -> list[int]:
     return [int(share * len(names)) for share in (0.7, 0.45, 0.2)]
 
 
-def thin(tile: Tile, window: Window, grid: Grid, bands: Sequence[str]) -> dict[str, np.ndarray]:
-    """Take every few pixels of the image's channels, the map and its one-band layers."""
+def thin(layers: Mapping[str, np.ndarray], window: Window, grid: Grid) -> dict[str, np.ndarray]:
+    """Take every few pixels of some (row, column) layers."""
     step = _step(grid)
     chosen = np.s_[-window.row_off % step :: step, -window.col_off % step :: step]
-    shown = {name: values[0] for name, values in tile.values.items() if name != "probabilities"}
-    with np.errstate(over="ignore"):  # Only values that mean no data overflow.
-        return {name: values[chosen].copy() for name, values in shown.items()} | {
-            channel: tile.pixels.values[band][chosen].astype(np.float32)
-            for channel, band in zip(_CHANNELS, display_bands(bands), strict=True)
-        }
+    return {name: values[chosen].copy() for name, values in layers.items()}
+
+
+@np.errstate(over="ignore")  # Only values that mean no data overflow.
+def thin_image(
+    values: np.ndarray, bands: Sequence[str], window: Window, grid: Grid
+) -> dict[str, np.ndarray]:
+    channels = {name: values[at] for name, at in zip(_CHANNELS, display_bands(bands), strict=True)}
+    return {name: own.astype(np.float32) for name, own in thin(channels, window, grid).items()}
 
 
 class Preview:

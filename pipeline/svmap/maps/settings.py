@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from svmap.settings import Listed, Lowercase, Section, Text, Texts, WindowSide
+from svmap.spatial.filters import Filters
 
 
 class MapSettings(Section):
@@ -16,8 +17,15 @@ class MapSettings(Section):
         tuple[Annotated[Literal["confidence", "probabilities", "novelty"], Lowercase], ...], Listed
     ] = ()
     """Any of `confidence`, `probabilities` and `novelty`, to write beside each map."""
+    smooth: bool | None = None
+    """Whether a pixel's class draws on neighbours that look like it. `false` gives the classifier's
+    own label for each pixel. Default: true, unless `majority` is given."""
     majority: WindowSide | None = None
     """The side of a majority filter's window: odd, from 3 to 51. Default: no filter."""
+
+    @property
+    def filters(self) -> Filters:
+        return Filters(not self.majority if self.smooth is None else self.smooth, self.majority)
 
     @field_validator("layers")
     @classmethod

@@ -17,6 +17,8 @@ from pydantic import Field
 from svmap import __version__
 from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.expansion import pairs
+from svmap.classifiers.forest import Forest
+from svmap.classifiers.kinds import Fitted
 from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
 from svmap.features.feature_set import FeatureSet, Scaling
@@ -25,6 +27,8 @@ from svmap.model.migrate import migrate
 from svmap.model.model import Model
 from svmap.record import Record
 from svmap.settings import MAX_CLASSES, MAX_CODE
+from svmap.spatial.smoothing import Smoothing
+from svmap.spatial.vote import AXES
 from svmap.training.applicability import ApplicabilityDomain
 from svmap.training.places import SceneGround, TrainingPlaces, feature_sums
 from svmap.training.record import Training
@@ -52,8 +56,8 @@ class _SVMForm(Record):
     degree: Annotated[int, Field(ge=1, le=10)] = 1
 
 
-class _DiscriminantForm(Record):
-    kind: Literal["linear", "quadratic"]
+class _OtherForm(Record):
+    kind: Literal["linear", "quadratic", "forest"]
 
 
 class _Novelty(Record):
@@ -66,21 +70,25 @@ class _Header(Record):
     written_by: str
     recipe: FeatureSet
     classes: Annotated[list[_Class], Field(min_length=2, max_length=MAX_CLASSES)]
-    classifier: _SVMForm | _DiscriminantForm
+    classifier: _SVMForm | _OtherForm
     novelty: _Novelty | None
     training: Training
     scenes: Annotated[tuple[SceneGround, ...], Field(min_length=1)] | None
+    smooths: bool
+    winner_first: bool
 
 
 def model_bytes(model: Model) -> bytes:
     classifier, domain = model.classifier, model.domain
-    form: _SVMForm | _DiscriminantForm
+    form: _SVMForm | _OtherForm
     if isinstance(classifier, SVM):
         kernel = vars(classifier.kernel).copy()
         multiclass: Multiclass = "one-vs-one" if classifier.by_vote else "one-vs-all"
         form = _SVMForm(kind="svm", kernel=kernel.pop("name"), multiclass=multiclass, **kernel)
+    elif isinstance(classifier, Forest):
+        form = _OtherForm(kind="forest")
     else:
-        form = _DiscriminantForm(kind="linear" if classifier.whitening is None else "quadratic")
+        form = _OtherForm(kind="linear" if classifier.whitening is None else "quadratic")
     novelty = None
     if domain:
         novelty = _Novelty(threshold=domain.aoa_threshold, novel_fraction=domain.novel_fraction)
@@ -93,10 +101,12 @@ def model_bytes(model: Model) -> bytes:
         novelty=novelty,
         training=model.training,
         scenes=model.places.scenes if model.places else None,
+        smooths=model.smoothing is not None,
+        winner_first=model.winner_first,
     )
     arrays: dict[str, Any] = {
         "odds" if field.name == "platt_coef" else field.name: value
-        for part in filter(None, (model, model.scaling, classifier, domain))
+        for part in filter(None, (model, model.scaling, classifier, domain, model.smoothing))
         for field in fields(part)
         if isinstance(value := getattr(part, field.name), np.ndarray)
     }
@@ -147,7 +157,7 @@ class _Arrays:
         self._archive = archive
 
     def __call__(self, name: str, *shape: int, dtype: Any = np.float64) -> np.ndarray:
-        array = self._archive[name].astype(dtype, casting="safe")
+        array = self._archive[name].astype(dtype, order="C", casting="safe")
         _require(array.shape == shape and (np.abs(array, dtype=float) < _LARGEST).all())
         return array
 
@@ -203,7 +213,15 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
         platt_coef=array("odds", len(pairs(classes)), 2) if domain else None,
         domain=domain,
         places=_places(header.scenes, array, domain, classes) if header.scenes else None,
+        smoothing=_smoothing(array, features, classes) if header.smooths else None,
+        winner_first=header.winner_first,
     )
+
+
+def _smoothing(array: _Arrays, features: int, classes: int) -> Smoothing:
+    factors = array("vote_factors", classes, classes, dtype=np.float32)
+    _require(((factors > 0) & (factors <= 1)).all() and (factors.diagonal() == 1).all())
+    return Smoothing(array("guide_axes", features, AXES, dtype=np.float32), factors)
 
 
 def _places(
@@ -217,11 +235,20 @@ def _places(
     return TrainingPlaces(scenes, pixels, labels, sums, spacing, count)
 
 
-def _classifier(
-    header: _Header, array: _Arrays, classes: int, features: int
-) -> SVM | DiscriminantModel:
+def _classifier(header: _Header, array: _Arrays, classes: int, features: int) -> Fitted:
     form = header.classifier
-    if isinstance(form, _DiscriminantForm):
+    if form.kind == "forest":
+        nodes = array.length("links")
+        forest = Forest(
+            array.indexes("roots", array.length("roots"), nodes),
+            array("split_features", nodes, dtype=np.int64),
+            array("thresholds", nodes, dtype=np.float32),
+            array("links", nodes, dtype=np.int64),
+            array("leaf_shares", array.length("leaf_shares"), classes),
+        )
+        _require(forest.is_sound(features))
+        return forest
+    if isinstance(form, _OtherForm):
         quadratic = form.kind == "quadratic"
         return DiscriminantModel(
             array("coefficients", classes, features),

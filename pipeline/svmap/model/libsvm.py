@@ -7,6 +7,7 @@ import numpy as np
 
 from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.expansion import pairs
+from svmap.classifiers.kinds import Fitted
 from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.errors import InputError
 from svmap.labels.legend import tidy
@@ -47,17 +48,19 @@ def model_lines(model: Model) -> Iterator[str]:
     yield from map(_row, svm.weights.T, svm.vectors)
 
 
-def _one_vs_one(classifier: SVM | DiscriminantModel) -> SVM:
+def _one_vs_one(classifier: Fitted) -> SVM:
     """LIBSVM only votes. The best score wins every pair, taken as the difference of two scores."""
     if isinstance(classifier, SVM) and classifier.by_vote:
         return classifier
     classes = classifier.n_classes
     if isinstance(classifier, SVM):
         kernel, vectors, weights = classifier.kernel, classifier.vectors, classifier.weights
-    elif classifier.whitening is None:
+    elif isinstance(classifier, DiscriminantModel) and classifier.whitening is None:
         kernel, vectors, weights = Kernel("linear"), classifier.coefficients, np.eye(classes)
     else:
-        raise InputError("LIBSVM's format has no place for a maximum-likelihood classifier.")
+        raise InputError(
+            "LIBSVM's format has no place for a maximum-likelihood classifier or a forest."
+        )
     owners, used = weights.nonzero()
     signs = np.where(np.arange(classes - 1)[:, None] < owners, -1.0, 1.0)
     first, second = classifier.intercepts[pairs(classes).T]

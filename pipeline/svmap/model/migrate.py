@@ -16,7 +16,7 @@ def migrate(header: dict[str, Any]) -> None:
 
 
 def _from_format_2(header: dict[str, Any]) -> None:
-    """Format 2 has no places, took the best parameters, and noted dependent folds only in words."""
+    """Format 2 has no places or smoothing, took the best parameters, and marks no dependence."""
     training, names = header["training"], [entry["name"] for entry in header["classes"]]
     tuning, counts = training["tuning"], zip(training["pixels"], training["regions"], strict=True)
     validation = tuning["validation"]
@@ -26,7 +26,8 @@ def _from_format_2(header: dict[str, Any]) -> None:
         if validation["split"] == "pixels" or regions == 1 or pixels < FEW_PIXELS
     ]
     validation |= {"independent": dependent != names, "dependent_classes": dependent}
-    tuning["best"], header["scenes"] = tuning["params"], None
+    tuning["best"] = tuning["params"]
+    header |= {"scenes": None, "smooths": False, "winner_first": False}
 
 
 def _from_format_1(header: dict[str, Any]) -> None:

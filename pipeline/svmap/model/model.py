@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svmap.analysis.estimates import Assessment
-from svmap.classifiers.discriminant import DiscriminantModel
+from svmap.classifiers.kinds import Fitted, predictor_for
 from svmap.classifiers.predictor.predictor import Predictor
-from svmap.classifiers.svm.machine import SVM
+from svmap.classifiers.predictor.trees import ForestPredictor
 from svmap.errors import InputError, listing
 from svmap.features.feature_set import FeatureSet, Scaling
 from svmap.labels.legend import Legend
 from svmap.output.layout import MAP
 from svmap.output.ownership import Owner, write_results
+from svmap.spatial.smoothing import Smoothing
 from svmap.training.applicability import ApplicabilityDomain
 from svmap.training.places import TrainingPlaces
 from svmap.training.record import Training, Validation
@@ -32,18 +33,20 @@ class Model:
     """A trained model. Its maps and layers are lazy arrays on the scene's coordinates.
 
     Each reads a few patches at once, to refuse a scene in other units or from another season,
-    unless `allow_drift`.
+    unless `allow_drift`. With `smooth=False`, each pixel is classified alone.
     """
 
     feature_set: FeatureSet
     scaling: Scaling
     ranges: np.ndarray  # (bands, 3): `band_ranges` of the training scenes
     legend: Legend
-    classifier: SVM | DiscriminantModel
+    classifier: Fitted
     training: Training
     platt_coef: np.ndarray | None  # (pairs, 2). Format 1 has neither this nor a domain.
     domain: ApplicabilityDomain | None
     places: TrainingPlaces | None  # Formats 1 and 2 have none.
+    smoothing: Smoothing | None  # Nor have they this.
+    winner_first: bool  # whether a pixel's class is always its most probable; not in those formats
     test: Assessment | None = None  # on a holdout, where `svmap.train` set one aside; never saved
 
     def __repr__(self) -> str:
@@ -51,8 +54,8 @@ class Model:
         return f"<svmap model from {listing(self.feature_set.names)} to {classes}>"
 
     @cached_property
-    def predictor(self) -> Predictor:
-        return Predictor(self.classifier)
+    def predictor(self) -> Predictor | ForestPredictor:
+        return predictor_for(self.classifier)
 
     @cached_property
     def nodata(self) -> int:
@@ -84,21 +87,27 @@ class Model:
         """All that training dropped, assumed or could not validate."""
         return [*self.training.notes, *self.training.tuning.notes]
 
-    def classify(self, scene: "SceneLike", *, allow_drift: bool = False) -> "DataArray":
+    def classify(
+        self, scene: "SceneLike", *, smooth: bool = True, allow_drift: bool = False
+    ) -> "DataArray":
         """Return (y, x) class codes, with `nodata` where the scene has none."""
-        return self._predict(scene, MAP, allow_drift)
+        return self._predict(scene, MAP, smooth, allow_drift)
 
-    def probabilities(self, scene: "SceneLike", *, allow_drift: bool = False) -> "DataArray":
+    def probabilities(
+        self, scene: "SceneLike", *, smooth: bool = True, allow_drift: bool = False
+    ) -> "DataArray":
         """Return (class, y, x) float32 probabilities, with NaN for no data."""
-        return self._predict(scene, "probabilities", allow_drift)
+        return self._predict(scene, "probabilities", smooth, allow_drift)
 
-    def confidence(self, scene: "SceneLike", *, allow_drift: bool = False) -> "DataArray":
+    def confidence(
+        self, scene: "SceneLike", *, smooth: bool = True, allow_drift: bool = False
+    ) -> "DataArray":
         """Return the (y, x) float32 probability of the class that `classify` gives."""
-        return self._predict(scene, "confidence", allow_drift)
+        return self._predict(scene, "confidence", smooth, allow_drift)
 
     def novelty(self, scene: "SceneLike", *, allow_drift: bool = False) -> "DataArray":
         """Return the (y, x) float32 distance from the training pixels. Over 1 is novel."""
-        return self._predict(scene, "novelty", allow_drift)
+        return self._predict(scene, "novelty", False, allow_drift)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a file for `load_model`. It replaces only an earlier `save`, unless `overwrite`."""
@@ -112,7 +121,9 @@ class Model:
                 "This model was saved by svmap 0.1, without what a layer needs. Train it again."
             )
 
-    def _predict(self, scene: "SceneLike", layer: str, allow_drift: bool) -> "DataArray":
+    def _predict(
+        self, scene: "SceneLike", layer: str, smooth: bool, allow_drift: bool
+    ) -> "DataArray":
         from svmap.model.arrays import predict_array  # xarray takes half a second to load.
 
-        return predict_array(self, scene, layer, allow_drift)
+        return predict_array(self, scene, layer, smooth, allow_drift)

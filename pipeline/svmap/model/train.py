@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from svmap.classifiers.fit import fit, repeatable
+from svmap.classifiers.kinds import predictor_for
 from svmap.classifiers.method import Method
-from svmap.classifiers.predictor.predictor import Predictor
 from svmap.labels.spec import ClassSpec
 from svmap.model.model import Model
+from svmap.spatial.smoothing import Smoothing
 from svmap.training.applicability import ONE, ApplicabilityDomain
 from svmap.training.places import TrainingPlaces, feature_sums
 from svmap.training.record import Training, Tuned
@@ -23,9 +24,11 @@ def fit_model(
 ) -> Model:
     """Return the finished model. Only the colours of `classes` count here."""
     labels, (scaling, samples) = training.samples.classes, training.scaled(tuned.scaling)
-    method = Method(**dict(tuned.tuning.kind), names=[entry.name for entry in training.classes])
+    names = [entry.name for entry in training.classes]
+    method = Method(**dict(tuned.tuning.kind), names=names, seed=training.seed)
     with repeatable():
         classifier, converged = fit(method, tuned.tuning.params, samples, labels, threads)
+        smoothing = Smoothing.fit(samples, labels, np.array(tuned.tuning.validation.confusion))
         domain = ApplicabilityDomain(samples, labels, tuned.aoa_threshold)
         probes = scaling(training.probe.T, len(training.probe))
         finite = np.isfinite(probes).all(axis=1)
@@ -33,7 +36,7 @@ def fit_model(
         # In a large scene, the probes can miss the few pixels that are valid.
         novel = domain.novelty(np.asfortranarray(probes[finite])) > ONE if finite.any() else 0
     notes = [] if converged else ["The final fit stopped before it converged."]
-    predicted, count = Predictor(classifier)(known, threads), len(labels)
+    predicted, count = predictor_for(classifier)(known, threads), len(labels)
     right = np.mean(predicted[:count] == labels)
     if right < tuned.tuning.validation.accuracy - _WORSE:
         notes.append(
@@ -63,4 +66,6 @@ def fit_model(
             spacing=training.spacing(),
             n_training=count,
         ),
+        smoothing=smoothing,
+        winner_first=True,
     )

@@ -28,6 +28,7 @@ RESULTS = (MODEL, TUNING, SUMMARY, REPORT, PIXELS, *TABLES.values(), MAPS, LOGS,
 
 
 MAP = "class"  # the map's name among its layers, which is also its band's
+UNSMOOTHED = "unsmoothed"  # the map before smoothing, which only the report shows
 LAYERS = ("confidence", "probabilities", "novelty")
 
 

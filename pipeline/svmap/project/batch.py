@@ -41,7 +41,7 @@ def classify_batch(
         result_of(project, name).unlink(missing_ok=True)
         failure_of(project, name).unlink(missing_ok=True)
         to = project.destination(name)
-        stale.append(MapJob(name, project.scenes[name], to, owner, config.maps.majority, True))
+        stale.append(MapJob(name, project.scenes[name], to, owner, config.maps.filters, True))
     uncovered = itertools.count()
     for (name, _, to, *_), outcome in make_maps(model, stale, config.compute, threads, progress):
         if isinstance(outcome, InputError):

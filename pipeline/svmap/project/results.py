@@ -82,7 +82,7 @@ def _test(
     def map_of(name: str) -> SceneReader:
         if name in maps:
             return SceneReader(name, ClassMap(project.destination(name).map).scene.view)
-        scene, found = predicted_map(model, name, project.scenes[name], config.maps.majority)
+        scene, found = predicted_map(model, name, project.scenes[name], config.maps.filters)
         notes.extend(map(str, found))
         return scene
 

@@ -80,7 +80,7 @@ def state_of(project: Project, job: str) -> str:
 
 def map_state(project: Project, scene: str) -> str:
     maps = project.config.maps
-    return _digest(project.scenes[scene], project.fingerprint(scene), maps.majority, maps.layers)
+    return _digest(project.scenes[scene], project.fingerprint(scene), maps.filters, maps.layers)
 
 
 def _labelling(project: Project, entries: Sequence[LabelSpec]) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageColor
 
-from svmap.output.layout import MAP
+from svmap.output.layout import MAP, UNSMOOTHED
 from svmap.report.explain import Insight
 from svmap.training.applicability import NO_VALUE, ONE
 from svmap.training.record import Tuning
@@ -117,7 +117,10 @@ def _power(value: float) -> str:
 
 def of_preview(preview: Mapping[str, np.ndarray], colors: Mapping[int, str]) -> dict[str, str]:
     """Return data URIs for the image, the map and any layers."""
-    found = {"image": _uri(preview["image"], quality=80), MAP: paletted(preview[MAP], colors)}
+    found = {
+        "image": _uri(preview["image"], quality=80),
+    }
+    found |= {name: paletted(preview[name], colors) for name in {MAP, UNSMOOTHED} & preview.keys()}
     for name in RAMPS.keys() & preview.keys():
         table = np.zeros((NO_VALUE + 1, 4), np.uint8)
         table[:NO_VALUE] = ramp(RAMPS[name], np.arange(NO_VALUE))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from svmap.analysis.estimates import AccuracyMetrics, Areas, Assessment, Estimate
+from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.svm.machine import SVM
 from svmap.report.explain import Insight, Suspect
 from svmap.report.summary import Summary
@@ -90,7 +91,7 @@ def _weights(model: "Model", names: Sequence[str]) -> Iterator[list[Any]]:
         machines = zip(found.machines, found.intercepts, found.slopes, strict=True)
         for (first, second), b, w in machines:
             yield [names[first], "the rest" if second is None else names[second], b, *w]
-    elif not isinstance(found, SVM) and found.whitening is None:
+    elif isinstance(found, DiscriminantModel) and found.whitening is None:
         for name, b, w in zip(names, found.intercepts, found.coefficients, strict=True):
             yield [name, None, b, *w]
 

@@ -17,7 +17,6 @@ SCOPE = "It describes areas like the training areas. The whole map is often far 
 OWN_ACCURACY = "For the map's own accuracy, label the points that `svmap draw-points` gives."
 NAMES = {
     **{name: entry.title for name, entry in CLASSIFIERS.items()},
-    "random-forest": "Random forest",
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
     "f1_macro": "macro F1",

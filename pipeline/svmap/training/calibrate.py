@@ -1,50 +1,51 @@
 """Calibrate probabilities and the area of applicability on the held-out samples of the folds."""
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit
 
 from svmap.classifiers.expansion import pairs
 from svmap.training.applicability import Nearest, spread_of
 from svmap.training.cv import CVData
 
+_SLOPES = 0.1, 1000.0  # the least and the most log-odds at a decision value of the usual size
+_PULL = 10.0  # the precision of a normal prior on the logarithm of a pair's slope
 _LEAST_THRESHOLD = 0.01  # standard deviations; labels that are copies of each other would give 0
 
 
-def fit_platt(decision_values: np.ndarray, truth: np.ndarray, centred: bool = False) -> np.ndarray:
-    """Fit Platt's slope and offset, as (pairs, 2), to held-out `CVResult.decision_values`."""
+def fit_platt(decision_values: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Fit Platt's slope and offset, as (pairs, 2), to held-out `CVResult.decision_values`.
+
+    So that few regions are enough, each pair's slope is drawn towards that of all pairs, and the
+    offset is 0: the odds are even on the boundary.
+    """
     classes = decision_values.shape[1]
-    members, platt_coef = [decision_values[truth == label] for label in range(classes)], []
+    every = decision_values[np.arange(classes) != truth[:, None]]
+    every = every[np.isfinite(every)]
+    if not every.any():  # No fold could test a pair, so the decision values stand as they are.
+        return np.tile([1.0, 0.0], (len(pairs(classes)), 1))
+    unit = np.abs(every).mean()
+    common = _log_slope(every / unit, len(truth), 0.0, 0.0)
+    members, slopes = [decision_values[truth == label] / unit for label in range(classes)], []
     for first, second in pairs(classes):
-        ours, theirs = members[first][:, second], -members[second][:, first]
-        if centred:  # Mirrored values give no offset, so the odds are even on the boundary.
-            ours, theirs = np.r_[ours, -theirs], np.r_[theirs, -ours]
-        platt_coef.append(_platt(ours[np.isfinite(ours)], theirs[np.isfinite(theirs)]))
-    return np.array(platt_coef)
+        values = np.r_[members[first][:, second], members[second][:, first]]
+        values = values[np.isfinite(values)]
+        slopes.append(_log_slope(values, len(values), common, _PULL))
+    return np.column_stack([np.exp(slopes) / unit, np.zeros(len(slopes))])
 
 
-def _platt(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
-    """Fit a logistic curve with no negative slope to Platt's targets, by Newton's method."""
-    if not len(ours) or not len(theirs):
-        return 1.0, 0.0  # No fold could test this pair, so its decision value stands as it is.
-    values, sizes = np.r_[ours, theirs], (len(ours), len(theirs))
-    targets = np.repeat([(sizes[0] + 1) / (sizes[0] + 2), 1 / (sizes[1] + 2)], sizes)
-    unit, even = np.abs(values).mean() + 1e-30, np.log((sizes[0] + 1) / (sizes[1] + 1))
-    design, found = np.column_stack([values / unit, np.ones(len(values))]), np.array([0.0, even])
+def _log_slope(values: np.ndarray, count: int, centre: float, pull: float) -> float:
+    """Fit a logistic curve to the values of `count` samples, which are right where positive."""
+    target = 1 - 1 / (count + 2)  # Platt's, which keeps the slope finite if all are right
 
-    def loss(at: np.ndarray) -> float:
-        return float((np.logaddexp(0, design @ at) - targets * (design @ at)).sum())
+    def gradient(log_slope: float) -> float:
+        odds = np.exp(log_slope) * values
+        return float(np.sum((expit(odds) - target) * odds)) + pull * (log_slope - centre)
 
-    for _ in range(100):
-        fitted = expit(design @ found)
-        gradient = design.T @ (fitted - targets)
-        curvature = (design.T * (fitted * (1 - fitted))) @ design + 1e-9 * np.eye(2)
-        step, before = np.linalg.solve(curvature, gradient), loss(found)
-        if gradient @ step < 1e-9:
-            break
-        while loss(found - step) > before and np.abs(step).max() > 1e-12:
-            step /= 2
-        found -= step
-    return (float(found[0] / unit), float(found[1])) if found[0] > 0 else (0.0, float(even))
+    least, most = np.log(_SLOPES)
+    if gradient(least) < 0 < gradient(most):
+        return float(brentq(gradient, least, most, xtol=1e-6))
+    return float(least if gradient(least) >= 0 else most)
 
 
 def fit_aoa_threshold(data: CVData, threads: int = 1) -> float:

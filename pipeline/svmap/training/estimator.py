@@ -17,10 +17,10 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from svmap.classifiers.expansion import pairs
+from svmap.classifiers.expansion import pairs, put_winner_first
 from svmap.classifiers.fit import fit
+from svmap.classifiers.kinds import predictor_for
 from svmap.classifiers.method import Method, Params, candidates_of
-from svmap.classifiers.predictor.predictor import Predictor
 from svmap.errors import describe
 from svmap.training.calibrate import fit_platt
 from svmap.training.cv import CVData, Split, as_splits, assign_folds
@@ -109,7 +109,7 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
             data = CVData(X, labels, splits(X, labels))
             self._record(Search(method, data, threads, self.scoring, pooled=False).run(given))
         self.svm_ = fit(method, self.best_params_, X, labels, threads).classifier
-        self._predictor = Predictor(self.svm_)
+        self._predictor = predictor_for(self.svm_)
         self._calibration = _Calibration(method, self.best_params_, X.copy(), labels, splits)
         return self
 
@@ -137,8 +137,8 @@ class TunedSVC(ClassifierMixin, BaseEstimator):
         """
         X, threads = self._checked(X), effective_n_jobs(self.n_jobs)
         labels, found = self._predictor.with_probabilities(X, self._calibration.platt_coef, threads)
+        put_winner_first(found, labels)
         shares = found.T.astype(np.float64)
-        shares[np.arange(len(X)), labels] = shares.max(axis=1) * (1 + 1e-9)  # for a close vote
         return shares / shares.sum(axis=1, keepdims=True)
 
     def _checked(self, X: Any) -> np.ndarray:
@@ -225,4 +225,4 @@ class _Calibration:
     def platt_coef(self) -> np.ndarray:
         data = CVData(self.samples, self.labels, self.splits(self.samples, self.labels))
         values = Search(self.method, data).held_out_values(self.params)
-        return fit_platt(values, data.truth, centred=True)
+        return fit_platt(values, data.truth)

@@ -29,7 +29,7 @@ class Folding:
         scaling: str,
     ) -> None:
         self.training, self.model, self.settings, self.scaling = training, model, settings, scaling
-        self.method, samples = _method(model, training.legend), training.samples
+        self.method, samples = _method(model, training.legend, training.seed), training.samples
         self.rows = samples.thinned(MAX_SAMPLES)  # those that are validated
         self.groups, self.dependent, self.notes = _fold_groups(training, self.rows, settings)
         if len(samples) > MAX_SAMPLES:
@@ -72,10 +72,10 @@ class Folding:
         return (self.groups if by_blocks else self.training.samples.regions[self.rows])[data.tested]
 
 
-def _method(model: ModelSettings, legend: Legend) -> Method:
+def _method(model: ModelSettings, legend: Legend, seed: int) -> Method:
     names, weights = [entry.name for entry in legend.classes], model.class_weight
     listed = _by_position(weights, names, legend) if isinstance(weights, dict) else weights
-    return Method(model.classifier, model.kernel, model.multiclass, listed, names)
+    return Method(model.classifier, model.kernel, model.multiclass, listed, names, seed)
 
 
 def _by_position(given: dict[str, float], names: list[str], legend: Legend) -> tuple[float, ...]:

@@ -21,7 +21,14 @@ _KERNEL_KEYS = {
     "polynomial": {"gamma", "coef0", "degree"},
     "sigmoid": {"gamma", "coef0"},
 }
-_SPELLINGS = {"poly": "polynomial", "one-vs-rest": "one-vs-all", ".inf": "inf", "infinity": "inf"}
+_SPELLINGS = {
+    "rf": "random-forest",
+    "randomforest": "random-forest",
+    "poly": "polynomial",
+    "one-vs-rest": "one-vs-all",
+    ".inf": "inf",
+    "infinity": "inf",
+}
 _MAX_GRID = 4096
 
 
@@ -67,6 +74,8 @@ class ModelSettings(Section):
     nu: Annotated[tuple[Annotated[Positive, Field(le=1)], ...], _Axis, Listed] | None = None
     """For `nu-svm`: at least this share of a machine's pixels are support vectors, and at most
     this share lie within its margin. Default: six values that the classes' sizes allow."""
+    trees: Annotated[tuple[Annotated[int, Field(ge=1, le=2000)], ...], _Axis, Listed] | None = None
+    """In a `random-forest`. Default: 100."""
     class_weight: (
         Annotated[
             dict[Text, Positive] | Literal["balanced"], word_or("balanced", dict[Text, Positive])
@@ -81,7 +90,9 @@ class ModelSettings(Section):
         axes = {
             "C": [float(C) for C in self.C or ()],
             "gamma": [*(self.gamma or ()), *(sigma**-2 for sigma in self.sigma or ())],
-            **{name: list(getattr(self, name) or ()) for name in ("degree", "coef0", "nu")},
+            **{
+                name: list(getattr(self, name) or ()) for name in ("degree", "coef0", "nu", "trees")
+            },
         }
         return {name: values for name, values in axes.items() if values}
 

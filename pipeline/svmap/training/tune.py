@@ -7,13 +7,12 @@ import numpy as np
 
 from svmap.analysis.estimates import AccuracyMetrics
 from svmap.classifiers.fit import Impossible
-from svmap.classifiers.registry import CLASSICS
+from svmap.classifiers.registry import BASELINES
 from svmap.errors import counted, describe, listing
-from svmap.parallel import prefetch_map
 from svmap.progress import ProgressFactory
 from svmap.training.calibrate import fit_aoa_threshold, fit_platt
 from svmap.training.choice import stable_candidate
-from svmap.training.cv import Split, score
+from svmap.training.cv import score
 from svmap.training.folding import Folding
 from svmap.training.record import (
     Baseline,
@@ -28,7 +27,7 @@ from svmap.training.search import Candidate, Search, best_candidate
 
 _LEAST_RECALL = 0.1  # the share of a class, below which the model is said to miss it
 _BASELINE_C = 10.0  # one value: a search would cost more than the SVM's own
-_TREES, _SAMPLES_PER_TREE = 100, 5000
+_SAMPLES_PER_TREE = 5000
 
 
 def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
@@ -112,31 +111,14 @@ def _notes(
 
 def compare(folding: Folding, threads: int, progress: ProgressFactory) -> Comparison:
     """Score the classic classifiers and a random forest, with the model's class weights."""
-    from sklearn.ensemble import RandomForestClassifier  # A search need not wait for it to load.
-
-    method, data, names = folding.method, folding.data(), (*CLASSICS, "random-forest")
-    found, report = {}, progress("Comparing other classifiers")
-
-    def forest(split: Split) -> np.ndarray:
-        (train, test), labels = split, data.labels[split[0]]
-        weights = dict(zip(labels.tolist(), method.weights(labels), strict=True))
-        trees = RandomForestClassifier(
-            _TREES,
-            max_samples=_SAMPLES_PER_TREE if len(train) > _SAMPLES_PER_TREE else None,
-            class_weight=weights if method.class_weight else None,
-            random_state=folding.training.seed % 2**32,
-        )
-        return trees.fit(data.samples[train], labels).predict(data.samples[test])
-
-    for name in names:
-        if name in CLASSICS:
-            search = Search(replace(method, classifier=name), data, threads)
-            predicted = best_candidate(search.run({"C": [_BASELINE_C]})).result.predicted
-        else:
-            predicted = np.hstack([*prefetch_map(forest, data.splits, threads, 2 * threads)])
+    data, found, report = folding.data(), {}, progress("Comparing other classifiers")
+    for name in BASELINES:
+        method = replace(folding.method, classifier=name, samples_per_tree=_SAMPLES_PER_TREE)
+        candidates = Search(method, data, threads).run({"C": [_BASELINE_C]})
+        predicted = best_candidate(candidates).result.predicted
         found[name] = Baseline(
             accuracy=folding.metrics(data, predicted).overall,
             score=score(folding.settings.metric, predicted, data.truth),
         )
-        report(len(found), len(names))
+        report(len(found), len(BASELINES))
     return Comparison(baselines=found)
