@@ -3,7 +3,7 @@
 import json
 
 import matplotlib
-from matplotlib.figure import Estimate
+from matplotlib.figure import Figure
 
 from harness import times
 
@@ -12,7 +12,7 @@ def draw(files, path):
     """Each of the `files` holds, by row, how many times as fast svmap is as each peer."""
     parts = [json.loads(file.read_text()) for file in files if file.exists()]
     ratios = {name: row for part in parts for name, row in part.items()}
-    figure = Estimate(figsize=(8, 1.2 + 0.45 * len(ratios)), layout="constrained")
+    figure = Figure(figsize=(8, 1.2 + 0.45 * len(ratios)), layout="constrained")
     axes = figure.subplots()
     series = {
         "against scikit-learn": ("#9ecae1", -0.2, lambda row: row.get("scikit-learn")),

@@ -29,7 +29,7 @@ VARIANTS = {
 
 
 def run(cores):
-    columns = ["Data", "Variant", "Cells", "Search, s", "scikit-learn, s", "Ratio"]
+    columns = ["Data", "Variant", "Candidates", "Search, s", "scikit-learn, s", "Ratio"]
     columns += ["Largest score difference", "Thousand pixels a second", "scikit-learn", "Ratio"]
     table = Table("The SVM family", [*columns, "Labels that differ"])
     for name, load in (("Raleigh", tables.raleigh), ("Statlog", tables.statlog)):
@@ -38,8 +38,8 @@ def run(cores):
             fit = partial(TunedSVC(**options, cv=CV, n_jobs=cores).fit, X, y)
             ours, seconds = timed(fit, 3)
             prefix = "estimator__" * isinstance(svc, OneVsRestClassifier)
-            cells = [{prefix + k: [v] for k, v in c.items()} for c in ours.cv_results_["params"]]
-            search = partial(GridSearchCV(svc, cells, cv=CV, n_jobs=cores).fit, X, y)
+            grid = [{prefix + k: [v] for k, v in c.items()} for c in ours.cv_results_["params"]]
+            search = partial(GridSearchCV(svc, grid, cv=CV, n_jobs=cores).fit, X, y)
             theirs, plain = timed(search)
             if plain < 10:  # Then noise matters, so it gets as many tries.
                 plain = min(plain, timed(search, 2)[1])
@@ -54,7 +54,7 @@ def run(cores):
             table.add(
                 name,
                 variant,
-                len(cells),
+                len(grid),
                 f"{seconds:.2f}",
                 f"{plain:.1f}",
                 times(plain / seconds),

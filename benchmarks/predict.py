@@ -12,7 +12,7 @@ from svmap import TunedSVC
 
 PEER_PIXELS = 20_000
 
-# The first three are the cells that the search picks, or Statlog's known one.
+# The first three have the parameters that score best, or Statlog's known ones.
 CASES = [
     ("Raleigh", tables.raleigh, 0.5, 8),
     ("Statlog", tables.statlog, 16, 1),

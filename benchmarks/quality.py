@@ -17,6 +17,7 @@ import svmap
 import tables
 from harness import ROOT, Table
 
+COVERS = ["developed", "agriculture", "herbaceous", "shrubland", "forest", "water", "sediment"]
 BOXES, SIDE, DRAWS = 6, 7, 5
 APART = 4  # Pixels this near to a training pixel are not scored.
 
@@ -39,9 +40,8 @@ def raleigh():
         at = np.array(rasterio.transform.rowcol(scene.transform, x, y))
     with rasterio.open(folder / "training_mask.tif") as mask:
         labels = mask.read(1)
-    classes = ["developed", "agriculture", "herbaceous", "shrubland", "forest", "water", "sediment"]
     truth, inside = np.zeros_like(labels), ((at.T >= 0) & (labels.shape > at.T)).all(axis=1)
-    truth[*at[:, inside]] = [classes.index(name) + 1 for name in names[inside]]
+    truth[*at[:, inside]] = [COVERS.index(name) + 1 for name in names[inside]]
     return [Case(image, labels, truth)]
 
 

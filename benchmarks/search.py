@@ -22,7 +22,9 @@ CV = StratifiedKFold(10, shuffle=True, random_state=0)
 def run(cores):
     columns = ["Data", "Samples", "svmap", "scikit-learn", "intelex", "Against scikit-learn"]
     columns += ["Against the fastest", "svmap on 1 core", "Largest score difference"]
-    table = Table("Search, seconds for 110 cells × 10 folds", [*columns, "Winner's shortfall"])
+    table = Table(
+        "Search, seconds for 110 parameter pairs × 10 folds", [*columns, "Winner's shortfall"]
+    )
     for name, load in CASES:
         X, y, _ = load()
         ours, seconds = timed(partial(TunedSVC(**GRID, cv=CV, n_jobs=cores).fit, X, y), 3)

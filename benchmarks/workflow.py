@@ -63,7 +63,10 @@ def run(cores):
             afresh("large", scene, labels, sampling={"total": total}),
         )
     settings = {"sampling": {"total": 100_000}, "model": {"C": 8, "gamma": 0.5}}
-    row("One cell on 100,000 pixels in 10 classes †", afresh("large", scene, labels, **settings))
+    row(
+        "One parameter pair on 100,000 pixels in 10 classes †",
+        afresh("large", scene, labels, **settings),
+    )
 
     source, labels = rasters.ten_bands()
     chips = [

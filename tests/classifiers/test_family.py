@@ -16,7 +16,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import NearestCentroid
 from sklearn.svm import SVC, NuSVC
 
-from basecase import ROOT, TRUTH, image, read_map, svmap, training_set
+from basecase import ROOT, TRUTH, image, svmap, training_set
 from svmap import api
 from svmap.classifiers.fit import fit
 from svmap.classifiers.method import Method
@@ -80,6 +80,7 @@ def test_the_demo_scene_gets_scikit_learns_labels(project, model, counterpart):
         classes={6: "water"},
         model=model,
         validation={"folds": 3, "split": "pixels"},
+        maps={"smooth": False},
     )
     sampled = training_set(project.output).samples
     X, y = sampled.features, sampled.classes + 1
@@ -111,7 +112,7 @@ def svm_predict(folder, samples="svmap.samples"):
 def test_libsvm_makes_the_demos_map_from_the_export(demo, tmp_path):
     result = svmap("export", demo / "model.npz", "--output", tmp_path)
     assert len(result.stdout.splitlines()) == 4, result.stderr
-    codes = read_map(demo / "maps/raleigh.tif")
+    codes = load_model(demo / "model.npz").classify(SCENE, smooth=False).values
     with rasterio.open(SCENE) as scene:
         pixels = scene.read()[:, codes > 0].T[::9]
     lines = ("0 " + " ".join(f"{k}:{v}" for k, v in enumerate(row, 1)) for row in pixels)

@@ -23,7 +23,7 @@ def summary(demo):
     return json.loads((demo / "summary.json").read_bytes())
 
 
-def test_every_pixel_has_svcs_label(demo, summary):
+def test_before_smoothing_every_pixel_has_svcs_label(demo, summary, tmp_path):
     with rasterio.open(SAMPLE / "raleigh.tif") as scene:
         values, valid = scene.read().astype(float), scene.read_masks().all(axis=0)
     labels = read_map(SAMPLE / "training_mask.tif")
@@ -44,7 +44,8 @@ def test_every_pixel_has_svcs_label(demo, summary):
     svc = SVC(**summary["model"]["params"]).fit(scaled(X), y)
     expected = np.zeros(valid.shape, np.uint8)
     expected[valid] = svc.predict(scaled(values[:, valid].T))
-    np.testing.assert_array_equal(read_map(demo / "maps/raleigh.tif"), expected)
+    svmap("classify", demo / "model.npz", SAMPLE / "raleigh.tif", "-o", tmp_path, "--no-smooth")
+    np.testing.assert_array_equal(read_map(tmp_path / "raleigh.tif"), expected)
 
 
 def test_the_test_accuracy_is_the_maps_at_the_points(demo, summary):
@@ -60,7 +61,7 @@ def test_the_test_accuracy_is_the_maps_at_the_points(demo, summary):
     _, once = np.unique(pixels[used], axis=0, return_index=True)
     assert summary["test"]["pixels"] == len(once)
     assert summary["test"]["accuracy"] == pytest.approx((mapped == codes)[used][once].mean())
-    assert 0.5 < summary["test"]["accuracy"] < summary["validation"]["accuracy"]
+    assert 0.62 <= summary["test"]["accuracy"] < summary["validation"]["accuracy"]
     assert summary["validation"]["accuracy"] < summary["validation"]["pixel_split_accuracy"]
 
 

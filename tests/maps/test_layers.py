@@ -15,6 +15,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 from basecase import DATA, TRUTH, image, read_map, svmap
+from svmap.classifiers.expansion import put_winner_first
 from svmap.classifiers.fit import fit
 from svmap.classifiers.method import Method
 from svmap.classifiers.predictor.predictor import Predictor
@@ -82,14 +83,18 @@ def test_leads_are_held_out_decision_values(method):
     np.testing.assert_allclose(decision_values[y[test] == 0, 2], -expected[y[test] == 0], atol=0.01)
 
 
-def test_platts_fit_is_a_logistic_regression():
+def test_platts_fit_is_a_logistic_regression_with_no_offset():
     y = np.repeat([0, 1], [3000, 1000])
     values = np.random.default_rng(0).normal(0.6 - y, 1)
-    expected = LogisticRegression(C=1e9).fit(values[:, None], y == 0)
+    expected = LogisticRegression(C=1e9, fit_intercept=False).fit(values[:, None], y == 0)
     (platt_coef,) = fit_platt(np.column_stack([-values, values]), y)
-    np.testing.assert_allclose(
-        platt_coef, [expected.coef_[0, 0], expected.intercept_[0]], atol=0.01
-    )
+    np.testing.assert_allclose(platt_coef, [expected.coef_[0, 0], 0], atol=0.01)
+
+
+def test_the_winner_is_raised_only_where_it_is_not_first():
+    shares = np.array([[0.5, 0.5], [0.3, 0.3], [0.2, 0.2]], np.float32)
+    put_winner_first(shares, np.array([0, 1]))
+    np.testing.assert_allclose(shares.T, [[0.5, 0.3, 0.2], [0.4125, 0.4226, 0.165]], atol=1e-4)
 
 
 @settings(max_examples=40)

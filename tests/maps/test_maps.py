@@ -37,11 +37,12 @@ from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError
 from svmap.maps.geotiff import write_cogs
 from svmap.model.file import load_model
-from svmap.model.prediction import predict_tile
+from svmap.model.prediction import Mapper
 from svmap.output.layout import LAYERS, MAP, Destination
 from svmap.output.ownership import Owner
 from svmap.raster.categories import categories
 from svmap.raster.grid import Grid, tiles
+from svmap.spatial.filters import Filters
 from svmap.spatial.majority import majority_filter
 
 
@@ -78,11 +79,11 @@ def test_a_tiles_memory_does_not_wait_for_the_garbage_collector(project):
     project.run(features={"indices": "ndvi", "texture": {"windows": 3}}, maps={"layers": LAYERS})
     model = load_model(project.output / "model.npz")
     scene = model.feature_set.bind("b", open_spec(SceneSpec(path=str(project.folder / "b.tif"))))
-    predict_tile(model, scene, scene.grid.window, 3, LAYERS)
+    Mapper(model, Filters(True, 3), LAYERS).window(scene, scene.grid.window)
     gc.disable()
     tracemalloc.start()
     try:
-        predict_tile(model, scene, scene.grid.window, 3, LAYERS)
+        Mapper(model, Filters(True, 3), LAYERS).window(scene, scene.grid.window)
         assert tracemalloc.get_traced_memory()[0] < 256 * 256
     finally:
         tracemalloc.stop()
@@ -120,7 +121,7 @@ def test_accuracy_and_areas_describe_the_filtered_map(project, test):
     else:
         project.run(validation={"holdout": 0.4})
         tested = tuple(training_set(project.output).held_out.pixels.T)
-    plain = project.run().map()
+    plain = project.run(maps={"smooth": False}).map()
     smooth = project.run(maps={"majority": 3}, compute={"tile": 7}).map()
     np.testing.assert_array_equal(smooth, majority_filter(plain, 0, 3))
     assert (
@@ -366,7 +367,7 @@ def test_each_kind_of_model_in_format_2_makes_the_same_map_and_layers(kind):
     )
     scene = model.feature_set.bind("scene", open_spec(scene))
     found = np.vstack(
-        list(predict_tile(model, scene, scene.grid.window, None, LAYERS).values.values())
+        list(Mapper(model, Filters(), LAYERS).window(scene, scene.grid.window).values())
     )
     with rasterio.open(DATA / f"format2/{kind}.tif") as file:
         expected = file.read().astype(int)

@@ -53,11 +53,12 @@ def test_nothing_is_read_until_it_is_needed(trained, monkeypatch):
     )
     scene = svmap.open_scene(path)
     assert not windows
-    labels = model.classify(scene)
-    windows.clear()  # Those were the check of units.
-    assert labels.data.npartitions > 1
-    labels[:5, :5].compute()
-    assert len(windows) == 1
+    for smooth, count in {False: 1, True: 2}.items():  # Smoothing needs the next chunk too.
+        labels = model.classify(scene, smooth=smooth)
+        windows.clear()  # Those were the check of units.
+        assert labels.data.npartitions > 1
+        labels[:5, :5].compute()
+        assert len(windows) == count
 
 
 def test_classify_gives_the_workflows_map(trained, tmp_path):

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 # In a batch, scenes up to this size get one thread each, since opening and finishing files is
 # then much of the work.
 _SMALL_PIXELS = 1 << 21
+_CANNOT_SMOOTH = "A model from svmap 0.3 or earlier cannot smooth a map. Train it again for that."
 
 
 class MapJob(NamedTuple):
@@ -117,6 +118,8 @@ def _make_map(
         return error
     codes, fraction, covered = model.codes.tolist(), None, None
     novel, mapped = tiles.novel, int(pixels[codes].sum())
+    if job.filters.smooth and not mapper.smoothing:
+        notes.append(Note(_CANNOT_SMOOTH, job.name))
     if tiles.filled:
         notes.append(Note(FILL_NOTE, job.name))
     if not mapped:

@@ -25,7 +25,7 @@ class MapSettings(Section):
 
     @property
     def filters(self) -> Filters:
-        return Filters(not self.majority if self.smooth is None else self.smooth, self.majority)
+        return Filters(bool(self.smooth) if self.majority else self.smooth, self.majority)
 
     @field_validator("layers")
     @classmethod

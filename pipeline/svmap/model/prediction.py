@@ -52,7 +52,7 @@ class Mapper:
 
     @property
     def smoothing(self) -> Smoothing | None:
-        return self.model.smoothing if self.filters.smooth else None
+        return None if self.filters.smooth is False else self.model.smoothing
 
     @property
     def margin(self) -> int:

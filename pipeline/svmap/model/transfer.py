@@ -7,6 +7,7 @@ or a cloud leaves each class as it was in some part of the scene.
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -51,6 +52,8 @@ class Admitted(NamedTuple):
 def admit(model: Model, name: str, spec: "SceneSpec | ArrayScene", threads: int = 1) -> Admitted:
     """Open a scene for a model. One with other bands or units, or of another season, is refused."""
     scene, notes, patches = check_compatible(model.feature_set, model.ranges, name, spec)
+    if patches and patches[0].window == scene.grid.window:
+        scene = replace(scene, whole=patches[0].patch)
     if not model.places:
         return Admitted(scene, [*notes, Note(_NO_PLACES, name)], None)
     shared = _SharedGround(model, model.places, scene)

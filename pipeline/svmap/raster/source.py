@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -119,6 +119,7 @@ class SceneReader:
     name: str
     view: View
     halo: int = 0
+    whole: Patch | None = field(default=None, compare=False)  # a small scene that was read already
 
     @property
     def grid(self) -> Grid:
@@ -131,6 +132,8 @@ class SceneReader:
         return block_tiles(self.grid, self.view.block, self.view.count + extra_bands)
 
     def read(self, window: Window) -> Patch:
+        if self.whole and window == self.grid.window:
+            return self.whole
         outer = grown(window, self.halo, self.grid)
         values, valid, filled = self.view.read(outer)
         lacking = [

@@ -4,5 +4,5 @@ from typing import NamedTuple
 
 
 class Filters(NamedTuple):
-    smooth: bool = True
+    smooth: bool | None = None  # By default, a model smooths if it can.
     majority: int | None = None  # the side of its window
