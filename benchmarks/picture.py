@@ -14,7 +14,8 @@ SHOWN = {"With a 5 × 5 majority filter": "Random forest and majority filter", "
 def main():
     (case,) = quality.raleigh()
     files = (ROOT / "sample_data" / name for name in ("raleigh.tif", "training_mask.tif"))
-    classes = svmap.extract(*files, classes=dict(enumerate(quality.COVERS, 1))).legend.classes
+    legend = svmap.extract(*files, classes=dict(enumerate(quality.COVERS, 1))).legend
+    classes = legend.colored({}).classes
     colors = np.array([(0, 0, 0), *(ImageColor.getrgb(own.color) for own in classes)], np.uint8)
     stretched = (np.interp(b, np.nanpercentile(b, (2, 98)), (0, 1)) for b in case.image[2::-1])
     panels = {"Landsat 7": (255 * np.nan_to_num(np.dstack([*stretched])) ** 0.65).astype(np.uint8)}

@@ -41,7 +41,7 @@ def test_the_vote_follows_its_formula(seed, height, count):
     shares = rng.dirichlet(np.ones(count), shape).transpose(2, 0, 1).astype(np.float32)
     classes[gaps], guide[:, gaps], shares[:, gaps] = NO_CLASS, np.nan, np.nan
     factors = np.maximum(rng.uniform(0.3, 1, (count, count)), np.eye(count)).astype(np.float32)
-    smoothing = Smoothing(np.zeros((1, 3), np.float32), factors)
+    smoothing = Smoothing(np.zeros((1, 3), np.float32), factors, np.array([8, 4, 2, 1]))
     found, probabilities = smoothing(classes, guide, shares)
     assert np.array_equal(found, smoothing(classes, guide, shares[:0])[0])
 
@@ -60,7 +60,8 @@ def test_the_guide_and_the_vote_factors():
     rng = np.random.default_rng(0)
     labels = np.repeat([0, 1], 5000)
     samples = rng.normal(0, 1, (10_000, 4)) + np.outer(labels, [3, 0, -1, 0])
-    found = Smoothing.fit(samples, labels, np.array([[90, 30], [10, 70]]))
+    adjacent, confusion = np.argwhere(np.ones((1, 100, 100))), np.array([[90, 30], [10, 70]])
+    found = Smoothing.fit(samples, labels, 2 * adjacent, confusion)
     axis, fisher = (
         found.guide_axes[:, 0],
         LinearDiscriminantAnalysis().fit(samples, labels).coef_[0],
@@ -71,6 +72,13 @@ def test_the_guide_and_the_vote_factors():
     assert along.std() * along[:5000].std() == pytest.approx(1 / (2 * np.log(2) * 0.85**2), 0.03)
     factor = ((0.2 + 0.02) / (0.8 + 0.02)) ** (2 / 3 * 0.8**2)
     np.testing.assert_allclose(found.vote_factors, [[1, factor], [factor, 1]], 1e-6)
+
+    speckled = Smoothing.fit(samples, labels, adjacent, confusion)
+    assert speckled.vote_factors[0, 1] == pytest.approx(factor**0.25)
+    patchy = Smoothing.fit(
+        samples[::10].repeat(10, axis=0), labels, adjacent[:, [0, 2, 1]], confusion
+    )
+    assert (len(found.strides), len(speckled.strides), len(patchy.strides)) == (4, 3, 4)
 
 
 @settings(max_examples=60)

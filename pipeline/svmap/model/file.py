@@ -27,7 +27,7 @@ from svmap.model.migrate import migrate
 from svmap.model.model import Model
 from svmap.record import Record
 from svmap.settings import MAX_CLASSES, MAX_CODE
-from svmap.spatial.smoothing import Smoothing
+from svmap.spatial.smoothing import MARGIN, Smoothing
 from svmap.spatial.vote import AXES
 from svmap.training.applicability import ApplicabilityDomain
 from svmap.training.places import SceneGround, TrainingPlaces, feature_sums
@@ -221,7 +221,9 @@ def _assemble(header: _Header, array: _Arrays) -> Model:
 def _smoothing(array: _Arrays, features: int, classes: int) -> Smoothing:
     factors = array("vote_factors", classes, classes, dtype=np.float32)
     _require(((factors > 0) & (factors <= 1)).all() and (factors.diagonal() == 1).all())
-    return Smoothing(array("guide_axes", features, AXES, dtype=np.float32), factors)
+    strides = array.indexes("strides", array.length("strides"), MARGIN)
+    _require(strides.all() and strides.sum() <= MARGIN)
+    return Smoothing(array("guide_axes", features, AXES, dtype=np.float32), factors, strides)
 
 
 def _places(

@@ -26,9 +26,11 @@ def fit_model(
     labels, (scaling, samples) = training.samples.classes, training.scaled(tuned.scaling)
     names = [entry.name for entry in training.classes]
     method = Method(**dict(tuned.tuning.kind), names=names, seed=training.seed)
+    pixels = np.column_stack([training.samples.scenes, training.samples.pixels])
     with repeatable():
         classifier, converged = fit(method, tuned.tuning.params, samples, labels, threads)
-        smoothing = Smoothing.fit(samples, labels, np.array(tuned.tuning.validation.confusion))
+        confusion = np.array(tuned.tuning.validation.confusion)
+        smoothing = Smoothing.fit(samples, labels, pixels, confusion)
         domain = ApplicabilityDomain(samples, labels, tuned.aoa_threshold)
         probes = scaling(training.probe.T, len(training.probe))
         finite = np.isfinite(probes).all(axis=1)
@@ -43,7 +45,6 @@ def fit_model(
             f"The final model is right on only {right:.0%} of its own training pixels, so the "
             "validation overstates it. Its fit is unstable: raise C or nu, or change the model."
         )
-    pixels = np.column_stack([training.samples.scenes, training.samples.pixels])
     return Model(
         feature_set=training.feature_set,
         scaling=scaling,

@@ -21,19 +21,32 @@ _SHRINKAGE = 0.3  # of the covariance within classes, which few regions estimate
 _WIDTH = 0.85  # of a neighbour's weight, in the guide's standard deviations
 _LEAST_CONFUSION = 0.02  # No pair of classes is taken to be told apart without fail.
 _TRUST = 2 / 3  # The confusion counts to this power in a model that is always right.
+# Where the noise of adjacent pixels is less correlated than this, their errors are nearly
+# independent. Fewer neighbours then settle a pixel's class, and their votes deserve more belief.
+_CORRELATED, _FEWEST_PAIRS = (0.2, 0.6), 30
 
 
 @dataclass(frozen=True, eq=False)
 class Smoothing:
     guide_axes: np.ndarray  # (features, AXES) float32. A neighbour weighs 2**-distance² on them.
     vote_factors: np.ndarray  # (M, M) float32: what votes for b count at a pixel of class a
+    strides: np.ndarray  # of the passes. They add up to at most MARGIN.
 
     @classmethod
-    def fit(cls, samples: np.ndarray, labels: np.ndarray, confusion: np.ndarray) -> Self:
-        """Fit to scaled (n, features) samples and the held-out (mapped, labelled) counts."""
-        axes = _discriminant_axes(samples.astype(np.float64), labels)
-        axes /= _WIDTH * np.sqrt(2 * np.log(2))
-        return cls(*(own.astype(np.float32, "C") for own in (axes, _vote_factors(confusion))))
+    def fit(
+        cls, samples: np.ndarray, labels: np.ndarray, pixels: np.ndarray, confusion: np.ndarray
+    ) -> Self:
+        """Fit to scaled (n, features) samples and the held-out (mapped, labelled) counts.
+
+        `pixels` has each sample's scene, row and column.
+        """
+        samples = samples.astype(np.float64)
+        means = np.array([samples[labels == label].mean(axis=0) for label in range(len(confusion))])
+        axes = _discriminant_axes(samples, labels, means) / (_WIDTH * np.sqrt(2 * np.log(2)))
+        correlation = _adjacent_correlation((samples - means[labels]) @ axes, pixels)
+        factors = _vote_factors(confusion) ** np.interp(correlation, _CORRELATED, (0.25, 1))
+        strides = _STRIDES if correlation > np.mean(_CORRELATED) else _STRIDES[1:]
+        return cls(axes.astype(np.float32, "C"), factors.astype(np.float32, "C"), np.array(strides))
 
     def guide(self, samples: np.ndarray) -> np.ndarray:
         """Project (n, features) float32 samples to (AXES, n). No row affects another's rounding."""
@@ -58,13 +71,19 @@ class Smoothing:
             own = np.ascontiguousarray(classes[block])
             present = np.flatnonzero(np.bincount(own.ravel())[:NO_CLASS])
             if len(present) > (0 if len(probabilities) else 1):
-                means = _means(own, present, guide[:, *block], probabilities[:, *block])
+                means = _means(
+                    own, present, guide[:, *block], probabilities[:, *block], self.strides
+                )
                 decide(own, means, present, self.vote_factors, MARGIN, top, left, smoothed, shares)
         return smoothed, shares
 
 
 def _means(
-    classes: np.ndarray, present: np.ndarray, guide: np.ndarray, probabilities: np.ndarray
+    classes: np.ndarray,
+    present: np.ndarray,
+    guide: np.ndarray,
+    probabilities: np.ndarray,
+    strides: np.ndarray,
 ) -> np.ndarray:
     """Return each present class's share of the votes, and then the mean probabilities.
 
@@ -79,17 +98,16 @@ def _means(
     np.fmax(probabilities, 0, out=images[len(present) : planes])
     images[2 * planes :] = guide
     skipped = 0
-    for stride in _STRIDES:
+    for stride in strides.tolist():
         skipped += stride * (width + 1)
         spread(flat_guide, source, target, skipped, size - skipped, stride, stride * width)
         source, target = target, source
     return source
 
 
-def _discriminant_axes(samples: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _discriminant_axes(samples: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
     """Find Fisher's axes. Their unit lies between the spread within classes and of them all."""
     counts = np.bincount(labels)
-    means = np.array([samples[labels == label].mean(axis=0) for label in range(len(counts))])
     offsets, count = samples - means[labels], samples.shape[1]
     within = offsets.T @ offsets / len(samples)
     between = (means - samples.mean(axis=0)) * np.sqrt(counts / len(samples))[:, None]
@@ -101,6 +119,18 @@ def _discriminant_axes(samples: np.ndarray, labels: np.ndarray) -> np.ndarray:
     inner = np.trace(axes.T @ within @ axes)
     axes /= (inner * (inner + np.square(between @ axes).sum())) ** 0.25
     return np.pad(axes, [(0, 0), (0, AXES - axes.shape[1])])
+
+
+def _adjacent_correlation(offsets: np.ndarray, pixels: np.ndarray) -> float:
+    """Correlate the (n, AXES) offsets of samples that share an edge. With too few, assume 1."""
+    shape = pixels.max(axis=0).astype(np.int64) + 2
+    keys = np.ravel_multi_index(tuple(pixels.T), tuple(shape))
+    found = [np.intersect1d(keys, keys + step, return_indices=True)[1:] for step in (1, shape[2])]
+    first, second = offsets[np.hstack(found)]
+    squares = np.square(first).sum() + np.square(second).sum()
+    if len(first) < _FEWEST_PAIRS or not squares:
+        return 1.0
+    return float(2 * (first * second).sum() / squares)
 
 
 def _vote_factors(confusion: np.ndarray) -> np.ndarray:
