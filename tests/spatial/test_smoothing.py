@@ -17,9 +17,11 @@ from svmap.spatial.vote import NO_CLASS
 LAYERS = ["confidence", "probabilities"]
 
 
-def plain_vote(planes, guide):
+def plain_vote(planes, guide, factors=1):
     """The formula in docs/method.md, in float64. Each pass drops its stride from every side."""
     for stride in (8, 4, 2, 1):
+        if stride == 1:
+            planes = planes * factors / (planes * factors).sum(axis=0).clip(1e-9)
         height, width = np.subtract(guide.shape[1:], 2 * stride)
         starts = [(y, x) for y in (0, stride, 2 * stride) for x in (0, stride, 2 * stride)]
         around = [np.s_[:, y : y + height, x : x + width] for y, x in starts]
@@ -47,12 +49,14 @@ def test_the_vote_follows_its_formula(seed, height, count):
 
     own = classes[MARGIN:-MARGIN, MARGIN:-MARGIN]
     valid = own != NO_CLASS
-    votes = plain_vote(1.0 * (classes == np.arange(count)[:, None, None]), guide)[:, valid]
-    votes *= factors[own[valid]].T
+    by_pixel = factors[classes[14:-14, 14:-14].clip(max=count - 1)].transpose(2, 0, 1)
+    votes = plain_vote(1.0 * (classes == np.arange(count)[:, None, None]), guide, by_pixel)[
+        :, valid
+    ]
     assert np.array_equal(found == NO_CLASS, ~valid) and np.isnan(probabilities[:, ~valid]).all()
     assert (votes[found[valid], np.arange(valid.sum())] > votes.max(axis=0) - 1e-5).all()
     means = plain_vote(np.nan_to_num(shares), guide)[:, valid]
-    expected = (votes / votes.sum(axis=0) + means) / 2
+    expected = (votes + means) / 2
     np.testing.assert_allclose(probabilities[:, valid], expected, atol=1e-4)
 
 
@@ -70,7 +74,7 @@ def test_the_guide_and_the_vote_factors():
     assert not found.guide_axes[:, 1:].any()
     along = found.guide(samples.astype(np.float32))[0]
     assert along.std() * along[:5000].std() == pytest.approx(1 / (2 * np.log(2) * 0.85**2), 0.03)
-    factor = ((0.2 + 0.02) / (0.8 + 0.02)) ** (2 / 3 * 0.8**2)
+    factor = ((0.2 + 0.02) / (0.8 + 0.02)) ** (0.8**2)
     np.testing.assert_allclose(found.vote_factors, [[1, factor], [factor, 1]], 1e-6)
 
     speckled = Smoothing.fit(samples, labels, adjacent, confusion)

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from svmap.simd import SINGLE_LANES
-from svmap.spatial.vote import AXES, NO_CLASS, decide, project, spread
+from svmap.spatial.vote import AXES, NO_CLASS, decide, discount, project, spread
 
 _STRIDES = (8, 4, 2, 1)
 MARGIN = sum(_STRIDES)  # how far a pixel's vote reaches
@@ -20,7 +20,6 @@ _BLOCK = 128, 256  # The shares of a block stay in the CPU's cache, and few clas
 _SHRINKAGE = 0.3  # of the covariance within classes, which few regions estimate badly
 _WIDTH = 0.85  # of a neighbour's weight, in the guide's standard deviations
 _LEAST_CONFUSION = 0.02  # No pair of classes is taken to be told apart without fail.
-_TRUST = 2 / 3  # The confusion counts to this power in a model that is always right.
 # Where the noise of adjacent pixels is less correlated than this, their errors are nearly
 # independent. Fewer neighbours then settle a pixel's class, and their votes deserve more belief.
 _CORRELATED, _FEWEST_PAIRS = (0.2, 0.6), 30
@@ -71,38 +70,33 @@ class Smoothing:
             own = np.ascontiguousarray(classes[block])
             present = np.flatnonzero(np.bincount(own.ravel())[:NO_CLASS])
             if len(present) > (0 if len(probabilities) else 1):
-                means = _means(
-                    own, present, guide[:, *block], probabilities[:, *block], self.strides
-                )
-                decide(own, means, present, self.vote_factors, MARGIN, top, left, smoothed, shares)
+                means = self._means(own, present, guide[:, *block], probabilities[:, *block])
+                decide(own, means, present, MARGIN, top, left, smoothed, shares)
         return smoothed, shares
 
+    def _means(
+        self, classes: np.ndarray, present: np.ndarray, guide: np.ndarray, probabilities: np.ndarray
+    ) -> np.ndarray:
+        """Return each present class's share of the votes, and then the mean probabilities.
 
-def _means(
-    classes: np.ndarray,
-    present: np.ndarray,
-    guide: np.ndarray,
-    probabilities: np.ndarray,
-    strides: np.ndarray,
-) -> np.ndarray:
-    """Return each present class's share of the votes, and then the mean probabilities.
-
-    Each is a flat row. Only the pixels that lie MARGIN from the edge are right.
-    """
-    size, width = classes.size, classes.shape[1]
-    planes = len(present) + len(probabilities)
-    work = np.zeros((2 * planes + AXES, size + SINGLE_LANES), np.float32)
-    source, target, flat_guide = np.split(work, [planes, 2 * planes])
-    images = work[:, :size].reshape(-1, *classes.shape)
-    images[: len(present)] = classes == present.astype(np.uint8)[:, None, None]
-    np.fmax(probabilities, 0, out=images[len(present) : planes])
-    images[2 * planes :] = guide
-    skipped = 0
-    for stride in strides.tolist():
-        skipped += stride * (width + 1)
-        spread(flat_guide, source, target, skipped, size - skipped, stride, stride * width)
-        source, target = target, source
-    return source
+        Each is a flat row. Only the pixels that lie MARGIN from the edge are right.
+        """
+        size, width = classes.size, classes.shape[1]
+        planes = len(present) + len(probabilities)
+        work = np.zeros((2 * planes + AXES, size + SINGLE_LANES), np.float32)
+        source, target, flat_guide = np.split(work, [planes, 2 * planes])
+        images = work[:, :size].reshape(-1, *classes.shape)
+        images[: len(present)] = classes == present.astype(np.uint8)[:, None, None]
+        np.fmax(probabilities, 0, out=images[len(present) : planes])
+        images[2 * planes :] = guide
+        skipped = 0
+        for number, stride in enumerate(self.strides.tolist(), 1):
+            if number == len(self.strides):  # A pass after it keeps speckle from showing through.
+                discount(classes.ravel(), present, self.vote_factors, source)
+            skipped += stride * (width + 1)
+            spread(flat_guide, source, target, skipped, size - skipped, stride, stride * width)
+            source, target = target, source
+        return source
 
 
 def _discriminant_axes(samples: np.ndarray, labels: np.ndarray, means: np.ndarray) -> np.ndarray:
@@ -142,4 +136,4 @@ def _vote_factors(confusion: np.ndarray) -> np.ndarray:
     mixed, right = (rates + rates.T) / 2, np.add.outer(rates.diagonal(), rates.diagonal()) / 2
     accuracy = confusion.trace() / confusion.sum()
     ratios = (mixed + _LEAST_CONFUSION) / (right + _LEAST_CONFUSION)
-    return np.minimum(ratios, 1) ** (_TRUST * accuracy**2)
+    return np.minimum(ratios, 1) ** (accuracy**2)

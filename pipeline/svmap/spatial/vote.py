@@ -65,11 +65,26 @@ def spread(
 
 
 @jit
+def discount(
+    classes: np.ndarray, present: np.ndarray, vote_factors: np.ndarray, votes: np.ndarray
+) -> None:
+    """Multiply each pixel's votes by the factors of its own class, and make them add up to 1."""
+    for at in range(len(classes)):
+        if classes[at] != NO_CLASS:
+            total = np.float32(1e-30)
+            for k in range(len(present)):
+                votes[k, at] *= vote_factors[classes[at], uintp(present[k])]
+                total += votes[k, at]
+            scale = np.float32(1) / total
+            for k in range(len(present)):
+                votes[k, at] *= scale
+
+
+@jit
 def decide(
     classes: np.ndarray,
     means: np.ndarray,
     present: np.ndarray,
-    vote_factors: np.ndarray,
     margin: int,
     top: int,
     left: int,
@@ -83,21 +98,19 @@ def decide(
     height, width = classes.shape
     for row in range(height - 2 * margin):
         for column in range(width - 2 * margin):
-            own = classes[uintp(row + margin), uintp(column + margin)]
-            if own == NO_CLASS:
+            if classes[uintp(row + margin), uintp(column + margin)] == NO_CLASS:
                 continue
             at = uintp((row + margin) * width + column + margin)
             y, x = uintp(top + row), uintp(left + column)
-            winner, most, total = uintp(0), np.float32(0), np.float32(0)
+            winner, most = 0, np.float32(0)
             for k in range(len(present)):
-                votes = means[k, at] * vote_factors[own, uintp(present[k])]
-                winner = uintp(present[k]) if votes > most else winner
-                most, total = max(most, votes), total + votes
+                winner, most = (
+                    present[k] if means[k, at] > most else winner,
+                    max(most, means[k, at]),
+                )
             smoothed[y, x] = winner
-            if not len(probabilities):
-                continue
-            for label in range(len(probabilities)):
-                probabilities[label, y, x] = means[uintp(len(present) + label), at] / 2
-            for k in range(len(present)):
-                label = present[k]
-                probabilities[label, y, x] += means[k, at] * vote_factors[own, label] / total / 2
+            if len(probabilities):
+                for label in range(len(probabilities)):
+                    probabilities[label, y, x] = means[uintp(len(present) + label), at] / 2
+                for k in range(len(present)):
+                    probabilities[uintp(present[k]), y, x] += means[k, at] / 2
