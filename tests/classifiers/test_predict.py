@@ -16,6 +16,7 @@ from svmap import simd
 from svmap.classifiers.discriminant import DiscriminantModel
 from svmap.classifiers.fit import from_sklearn as to_svm
 from svmap.classifiers.predictor.predictor import Predictor, guesser
+from svmap.classifiers.predictor.screen import fit_screen
 from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.parallel import in_chunks
 from svmap.simd import exp2, lanes_of, load, store
@@ -229,3 +230,24 @@ def test_an_error_in_any_chunk_reaches_the_caller():
 
     with pytest.raises(MemoryError):
         in_chunks(10_000, 2, work)
+
+
+@pytest.mark.parametrize(("classes", "C", "gamma"), [(2, 1, 0.1), (5, 30, 0.03), (4, 300, 0.01)])
+def test_a_screen_keeps_its_bound_and_changes_no_label(classes, C, gamma):
+    rng = np.random.default_rng(classes)
+    y = np.arange(1500) % classes
+    X = rng.normal(0, 0.5, (classes, 3))[y] + rng.normal(0, 0.6, (1500, 3))
+    svc = SVC(C=C, gamma=gamma, decision_function_shape="ovo").fit(X, y)
+    svm = to_svm(svc, Kernel("rbf", gamma), X)
+    screen, far = fit_screen(svm, X[:256], len(svm.vectors)), rng.normal(0, 5, (2000, 3))
+    (part,), (origin, scale) = screen.expansion.parts, screen.expansion.space
+    terms = np.exp2(-np.square((far[:, None] - origin) * scale - part.points).sum(axis=2))
+    values = terms @ sum(np.split(part.weights, 2)).T + svm.intercepts
+    exact = svc.decision_function(far).reshape(2000, -1) * (-1 if classes == 2 else 1)
+    assert (np.abs(values - exact) <= screen.errors).all() and screen.errors.max() < 0.5
+
+    predictor = Predictor(svm)
+    predictor(rng.normal(0, 0.8, (150_000, 3)))
+    assert predictor._screen
+    samples = np.vstack([far, X, near_boundaries(svc, X[:600], X[601:1201], 12)])
+    assert np.array_equal(predictor(samples), svc.predict(samples))

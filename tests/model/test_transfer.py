@@ -230,3 +230,22 @@ def test_heights_below_sea_level_are_no_decibels(project):
     elsewhere = {"transform": TRANSFORM @ Affine.translation(500, 0)}
     project.target(np.vstack([picture(COVER), heights + 5]).astype("float32"), profile=elsewhere)
     assert not project.run().summary["failed"]
+
+
+def test_a_class_that_the_model_never_found_is_no_sign_of_a_season(tmp_path):
+    values, labels = picture(landscape(side=400)), labels_of(landscape(side=400), 40)
+    corner = np.s_[388:, :12]  # It has too few probes, so the training pixels have to judge.
+    values[:, *corner] = picture(np.full((12, 12), FOREST))
+    labels[corner], labels[388:391, :12] = 5, FOREST
+    labels[(landscape(side=400) == FOREST) & (np.arange(400) < 20)[:, None]] = FOREST
+    scene = write_raster(tmp_path / "a.tif", values, BANDS)
+    mask = write_raster(tmp_path / "mask.tif", labels)
+    with pytest.warns(UserWarning, match="finds under 10% of class"):
+        model = svmap.train(scene, mask, model={"C": 1, "gamma": 0.1})
+    cut = np.pad(values[:, *corner], [(0, 0), (0, 20), (0, 0)], "wrap") + 9
+    chip = write_raster(
+        tmp_path / "b.tif", cut, BANDS, transform=TRANSFORM @ Affine.translation(0, 388)
+    )
+    with warnings.catch_warnings(record=True) as said:
+        assert (model.classify(chip) == FOREST).all()
+    assert not [note for note in said if "changes class" in str(note.message)]

@@ -51,13 +51,15 @@ class Scorer(Protocol):
     @property
     def by_vote(self) -> bool: ...
 
-    def decision_values(self, samples: np.ndarray) -> np.ndarray:
-        """Compute (n, outputs) float64 for (n, features) samples, from the definition."""
 
-
-class Classifier(Scorer, Protocol):
+class Expanded(Scorer, Protocol):
     @property
     def expansion(self) -> Expansion: ...
+
+
+class Classifier(Expanded, Protocol):
+    def decision_values(self, samples: np.ndarray) -> np.ndarray:
+        """Compute (n, outputs) float64 for (n, features) samples, from the definition."""
 
 
 @cache

@@ -138,12 +138,16 @@ class _SharedGround:
 
     def shift(self) -> Shift | None:
         """Compare with the training scene that is most like this one, if any shares enough."""
-        places, shifts = self._places, []
+        places, shifts, domain = self._places, [], self._model.domain
+        # A label is no evidence of change where the model never found it in the first place.
+        before, trained = places.classes.copy(), np.flatnonzero(self._seen & self.is_training)
+        if domain and len(trained):
+            before[trained] = self._model.predictor(np.asfortranarray(domain.samples[trained]))
         for number, scene in enumerate(places.scenes):
             # With no CRS, equal coordinates need not be the same place.
             if scene.crs and self._scene.grid.crs:
                 own = self._seen & (places.pixels[:, 0] == number)
-                pair = places.classes[own], self._classes[own]
+                pair = before[own], self._classes[own], places.classes[own]
                 about = self._pixels[own], self.is_training[own], _water_classes(self._model)
                 shifts.append(Shift.of(*pair, *about, partial(self._is_familiar, own)))
         return min(filter(None, shifts), key=lambda s: (s.is_seasonal, s.changed), default=None)

@@ -31,6 +31,7 @@ class Shift:
         cls,
         before: np.ndarray,
         after: np.ndarray,
+        labels: np.ndarray,
         pixels: np.ndarray,
         is_training: np.ndarray,
         water: np.ndarray,
@@ -40,7 +41,7 @@ class Shift:
         used = ~is_training | (np.sum(~is_training) < _FEWEST)
         if used.sum() < _FEWEST:
             return None
-        labelled = np.array([before, after])[:, is_training]
+        labelled = np.array([labels, after])[:, is_training]
         return cls(before[used], after[used], pixels[used], labelled, water, is_familiar)
 
     @property

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmap.classifiers.expansion import GAUSSIAN, TANH, Classifier, Part, pairs, pairs_of
+from svmap.classifiers.expansion import GAUSSIAN, TANH, Expanded, Part, pairs, pairs_of
 from svmap.simd import EXP2_ERROR, EXP2_FLOOR, VECTOR_BYTES
 
 BUNDLE = 4  # terms that share each load of the pixels
@@ -40,15 +40,20 @@ class Layout(NamedTuple):
     # Outputs
     pairs: np.ndarray  # (outputs, 2) for a vote, and otherwise empty
     intercepts: np.ndarray
-    base_error: np.ndarray  # absolute error from the intercept and from underflow
+    base_error: np.ndarray  # absolute error from the intercept, underflow and a screen
     roundoff: float
     curve: int
     degree: int
 
 
 @np.errstate(over="ignore", invalid="ignore")  # What overflows here fails the bound later.
-def lay_out(classifier: Classifier, dtype: Any, guess: int | None = None) -> Layout:
-    """Lay out all the outputs, or only the pairs of a guessed class, which need fewer terms."""
+def lay_out(
+    classifier: Expanded, dtype: Any, guess: int | None = None, errors: Any = 0.0
+) -> Layout:
+    """Lay out all the outputs, or only the pairs of a guessed class, which need fewer terms.
+
+    `errors` are how far each output may be from the truth before any rounding.
+    """
     expansion, chosen = classifier.expansion, outputs_for(classifier, guess)
     gaussian, itemsize = expansion.curve == GAUSSIAN, np.dtype(dtype).itemsize
     # Half an ulp, and a little more for second-order terms. In float64, moving to the expansion's
@@ -93,6 +98,7 @@ def lay_out(classifier: Classifier, dtype: Any, guess: int | None = None) -> Lay
     mass = np.bincount(run_outputs, masses, len(chosen))
     base_error = roundoff * additions * np.abs(intercepts)
     base_error += (mass + 1) * 2.0 ** (EXP2_FLOOR[itemsize] + 2)
+    base_error += np.broadcast_to(errors, expansion.intercepts.shape)[chosen]
     return Layout(
         centres=np.array(centres),
         radii=np.array(radii, dtype),
@@ -115,7 +121,7 @@ def lay_out(classifier: Classifier, dtype: Any, guess: int | None = None) -> Lay
     )
 
 
-def outputs_for(classifier: Classifier, guess: int | None) -> np.ndarray:
+def outputs_for(classifier: Expanded, guess: int | None) -> np.ndarray:
     if guess is None:
         return np.arange(len(classifier.expansion.intercepts))
     return pairs_of(guess, classifier.n_classes)

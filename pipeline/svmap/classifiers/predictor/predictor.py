@@ -1,5 +1,6 @@
 """Predict a classifier's exact labels, each from the cheapest arithmetic that can prove it."""
 
+import math
 import threading
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from svmap.classifiers.discriminant import DiscriminantModel
-from svmap.classifiers.expansion import Classifier, winners
+from svmap.classifiers.expansion import GAUSSIAN, Classifier, winners
 from svmap.classifiers.predictor.blocks import Scratch, classify, make_scratch
 from svmap.classifiers.predictor.layout import Layout, involved, lay_out, outputs_for
+from svmap.classifiers.predictor.screen import Screen, fit_screen
 from svmap.classifiers.svm.machine import SVM, Kernel
 from svmap.parallel import in_chunks
 
@@ -19,6 +21,8 @@ _FEW_TERMS = 200
 _GUESS_SHARE = 0.75
 # Float64 takes about 2.5 times as long, so float32 pays while it leaves less than this share open.
 _OPEN_SHARE = 0.6
+# A screen takes about as long to fit as 20 samples for each support vector do to predict.
+_SAMPLES_PER_VECTOR, _MOST_SCREENED_WEIGHTS = 100, 1 << 22
 _NO_PROBABILITIES = np.empty((0, 2)), np.empty((0, 0), np.float32)
 
 _building = threading.Lock()
@@ -29,14 +33,20 @@ class Predictor:
     """In a vote, guess each sample's class, and prove it by showing that it wins all its pairs.
 
     A wrong guess is followed by the class that beat it, and then by all the outputs. All of that is
-    tried in float32, then in float64, and what is still open goes to the plain definition. A label
-    is accepted only when it is proven, so the route that a sample takes never shows.
-    Safe to share between threads.
+    tried on a `Screen`, in float32 and in float64, and what is still open goes to the plain
+    definition. A label is accepted only when it is proven, so the route that a sample takes never
+    shows. Safe to share between threads.
     """
 
     def __init__(self, classifier: Classifier) -> None:
         self.classifier = classifier
-        self._layouts: dict[tuple[Any, int | None], Layout] = {}
+        self._layouts: dict[tuple[Any, int | None, Screen | None], Layout] = {}
+        self._screen: Screen | None = None
+        self._until_screen = math.inf  # samples to predict before one is worth fitting
+        if isinstance(classifier, SVM) and classifier.expansion.curve == GAUSSIAN:
+            count = len(classifier.vectors)
+            if count * len(classifier.intercepts) <= _MOST_SCREENED_WEIGHTS:
+                self._until_screen = _SAMPLES_PER_VECTOR * count
 
     def __call__(self, samples: np.ndarray, threads: int = 1) -> np.ndarray:
         """Predict (n,) int16 classes 0 … M-1 for finite (n, features) samples of any layout."""
@@ -76,18 +86,22 @@ class Predictor:
             for dtype in (np.float32, np.float64)
         )
 
-        def attempt(rows: np.ndarray, work: Scratch, guess: int | None = None) -> None:
+        def attempt(
+            rows: np.ndarray, work: Scratch, guess: int | None = None, screen: Screen | None = None
+        ) -> None:
             if len(rows):
-                layout = self._layout(work.block.dtype, guess)
+                layout = self._layout(work.block.dtype, guess, screen)
                 classify(samples, rows, expansion.space, layout, work, labels, *coupling)
 
-        def check_guesses(rows: np.ndarray, work: Scratch) -> np.ndarray:
+        def check_guesses(
+            rows: np.ndarray, work: Scratch, screen: Screen | None = None
+        ) -> np.ndarray:
             """Try to prove each row's guess, and return the rows whose guess was beaten."""
             guesses = labels[rows]
             ways = np.where(self._guess_costs[~guesses], ~guesses, np.int16(-1))
             ordered, ends = rows[np.argsort(ways, kind="stable")], np.cumsum(np.bincount(ways + 1))
             for way, part in enumerate(np.split(ordered, ends[:-1]), -1):
-                attempt(part, work, way if way >= 0 else None)
+                attempt(part, work, way if way >= 0 else None, screen)
             after = labels[rows]
             return rows[(after < 0) & (after != guesses) & (ways >= 0)]
 
@@ -102,6 +116,13 @@ class Predictor:
         if guessing:
             classify(samples, rows, *self._guesser, single, labels, *coupling)
             np.minimum(own, ~own, out=own)
+        if len(rows) >= _FEW and not len(coupling[0]) and (screen := self._screened(samples, rows)):
+            left = rows
+            for _ in range(2 if guessing else 0):
+                left = check_guesses(left, double, screen)
+            attempt(left, double, None, screen)
+            if not len(rows := first + np.flatnonzero(own < 0)):
+                return
         for work in precisions:
             attempt(check_guesses(check_guesses(rows, work), work) if guessing else rows, work)
             if not len(rows := first + np.flatnonzero(own < 0)):
@@ -113,11 +134,25 @@ class Predictor:
             part = rows[start : start + 256]
             labels[part] = winners(classifier, classifier.decision_values(samples[part]))
 
-    def _layout(self, dtype: Any, guess: int | None) -> Layout:
+    def _layout(self, dtype: Any, guess: int | None, screen: Screen | None) -> Layout:
         with _building:
-            if (dtype, guess) not in self._layouts:
-                self._layouts[dtype, guess] = lay_out(self.classifier, dtype, guess)
-            return self._layouts[dtype, guess]
+            if (key := (dtype, guess, screen)) not in self._layouts:
+                errors = screen.errors if screen else 0.0
+                self._layouts[key] = lay_out(screen or self.classifier, dtype, guess, errors)
+            return self._layouts[key]
+
+    def _screened(self, samples: np.ndarray, rows: np.ndarray) -> Screen | None:
+        """Return the screen, if there is one. It is fitted once enough samples have come."""
+        with _building:
+            self._until_screen -= len(rows)
+            if is_due := self._until_screen <= 0:
+                self._until_screen = math.inf
+        if is_due and isinstance(svm := self.classifier, SVM):
+            terms = np.where(self._guess_costs, self._guess_costs, len(svm.vectors))
+            some = samples[rows[:: len(rows) // 256]].astype(np.float64)
+            usual = terms[winners(svm, svm.batch_decision_values(some))].mean()
+            self._screen = fit_screen(svm, some, usual)
+        return self._screen
 
     @cached_property
     def _guess_costs(self) -> np.ndarray:
