@@ -98,7 +98,9 @@ class Predictor:
         ) -> np.ndarray:
             """Try to prove each row's guess, and return the rows whose guess was beaten."""
             guesses = labels[rows]
-            ways = np.where(self._guess_costs[~guesses], ~guesses, np.int16(-1))
+            ways = ~guesses  # With a screen, every guess pays.
+            if not screen:
+                ways = np.where(self._guess_costs[ways], ways, np.int16(-1))
             ordered, ends = rows[np.argsort(ways, kind="stable")], np.cumsum(np.bincount(ways + 1))
             for way, part in enumerate(np.split(ordered, ends[:-1]), -1):
                 attempt(part, work, way if way >= 0 else None, screen)
