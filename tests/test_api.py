@@ -157,6 +157,7 @@ def test_layers_are_the_workflows(project, noisy):
 
 def test_a_filter_layers_and_a_holdout_are_the_workflows(project, noisy):
     maps, validation = {"majority": 3, "layers": ["confidence"]}, {"holdout": 0.4}
+    project.raster("a.tif", image(noise=1500))  # so that even a smoothed map has errors
     model = svmap.train(noisy, project.folder / "mask.tif", model=FIXED, validation=validation)
     assert model.test.accuracy == project.run(validation=validation).summary["test"]["accuracy"] < 1
     summary = svmap.write_map(model, noisy, project.folder / "new/a.tif", maps=maps)
@@ -171,6 +172,7 @@ def test_a_filter_layers_and_a_holdout_are_the_workflows(project, noisy):
 
 @pytest.mark.filterwarnings("ignore:These figures describe")
 def test_assess_takes_files_and_arrays(project, noisy):
+    project.raster("a.tif", image(noise=1500))
     model = svmap.train(noisy, frame(squares(NAMES)), field="cover", model=FIXED)
     svmap.write_map(model, noisy, path := project.folder / "map.tif")
     points = frame([(point(row, k), NAMES[TRUTH[0, k] - 1]) for row in (0, 31) for k in range(32)])

@@ -151,6 +151,7 @@ def test_draw_label_and_estimate(project):
     truth[60:][truth[60:] == 3] = 1
     train_elsewhere(project, image(noise=700))
     project.target(image(truth, noise=700))
+    project.config["maps"] = {"smooth": False}  # The map must have errors to estimate.
     codes = project.run(classes={1: "forest", 2: "crop", 3: "water"}).map("b")
     draw = "draw-points", "out/maps/b.tif", "--error", "0.03"
     assert "svmap assess" in svmap(*draw, cwd=project.folder).stdout
@@ -173,7 +174,8 @@ def test_draw_label_and_estimate(project):
     )
     shown = svmap(*assess, cwd=project.folder).stdout
     for majority in (None, 3):  # The points keep their strata when the map changes.
-        project.run(test={"scene": "b", "labels": "b_points.gpkg"}, maps={"majority": majority})
+        project.config["maps"]["majority"] = majority
+        project.run(test={"scene": "b", "labels": "b_points.gpkg"})
         test = project.summary["test"]
         assert (test["design"], test["pixels"]) == ("stratified", 700)
         assert (f"Overall accuracy {test['accuracy']:.1%}" in shown) == (majority is None)

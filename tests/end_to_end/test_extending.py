@@ -50,6 +50,7 @@ def test_one_edit_each_is_enough_for_a_map(project, monkeypatch):
         scenes={"a": "toy"},
         features={"indices": "brightness", "texture": {"windows": [3, 5], "stats": "max"}},
         model={"classifier": "ridge"},
+        maps={"smooth": False},
         compute={"tile": 11},
     )
     result = svmap("run", config)

@@ -85,7 +85,10 @@ def test_an_edited_scene_is_classified_as_edited(trained):
     scene = svmap.open_scene(path, bands=["nir", "red", "green"])
     labels = model.classify(scene.where(scene.x > 501_000)).values
     assert not labels[:, :100].any()
-    np.testing.assert_array_equal(labels[:, 103:], expected[:, 103:])
+    reach = 100 + 3 + 15  # of the texture's window, and of smoothing
+    np.testing.assert_array_equal(labels[:, reach:], expected[:, reach:])
+    alone = [model.classify(own, smooth=False) for own in (scene.where(scene.x > 501_000), scene)]
+    np.testing.assert_array_equal(alone[0][:, 103:], alone[1][:, 103:])
     assert model.classify(scene[:, :2, :50]).values.shape == (2, 50)
     with pytest.raises(InputError, match="other units"):
         model.classify(scene / 1e4)
