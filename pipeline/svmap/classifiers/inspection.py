@@ -35,7 +35,7 @@ def margins(svm: SVM, samples: np.ndarray, labels: np.ndarray) -> Margins:
         weights = np.zeros((len(rows), len(own)))
         weights[np.searchsorted(rows, svm.support[members])] = svm.weights[:, members].T
         blocks = np.split(samples[rows].astype(np.float64), range(step, len(rows), step))
-        by_vector = _weights_in(svm, own)
+        by_vector = svm.weights_in(own)
         sums = np.vstack([svm.kernel.matrix(block, svm.vectors) @ by_vector for block in blocks])
         squares[own] += (weights * sums).sum(axis=0)
         masses[own] += np.abs(weights).sum(axis=0)
@@ -50,15 +50,6 @@ def margins(svm: SVM, samples: np.ndarray, labels: np.ndarray) -> Margins:
         counts[own] += (found[:, :, None] == np.arange(len(ROLES))).sum(axis=0)
     lengths = np.sqrt(np.where(svm.kernel.is_inner_product & (squares > 0), squares, np.nan))
     return Margins(2 / lengths, 2 * lengths / masses, counts, roles)
-
-
-def _weights_in(svm: SVM, machines: np.ndarray) -> np.ndarray:
-    """Return each vector's weight in those ascending machines, as (S, machines)."""
-    weights = np.zeros((len(svm.vectors), len(machines)))
-    for label in range(svm.n_classes):
-        _, rows, columns = np.intersect1d(svm.machines_of(label), machines, return_indices=True)
-        weights[svm.members(label), columns] = svm.weights[rows, svm.members(label)].T
-    return weights
 
 
 def permutation_importance(

@@ -98,6 +98,7 @@ class _SharedGround:
         step = -(-self._inside[:count].sum() // _MOST_TRAINING_PIXELS)
         self.waiting[:count] &= self._inside[:count].cumsum() % max(step, 1) == 0
         self._seen, self._same = np.zeros((2, len(positions)), np.bool_)
+        self._before = places.classes.copy()
         self._classes = np.zeros(len(positions), np.int64)
         self._samples = np.zeros((len(positions), len(model.scaling.centre)), np.float32)
 
@@ -127,6 +128,10 @@ class _SharedGround:
             here, samples = here[finite], np.asfortranarray(samples[finite])
             self._seen[here], self._samples[here] = True, samples
             self._classes[here] = model.predictor(samples)
+            # A label is no evidence of change where the model never found it in the first place.
+            if model.domain and len(trained := here[self.is_training[here]]):
+                known = np.asfortranarray(model.domain.samples[trained])
+                self._before[trained] = model.predictor(known)
             self._same[here] = np.abs(feature_sums(samples) - self._places.sums[here]) < 1e-4
 
     def is_trained_on(self) -> bool:
@@ -138,18 +143,14 @@ class _SharedGround:
 
     def shift(self) -> Shift | None:
         """Compare with the training scene that is most like this one, if any shares enough."""
-        places, shifts, domain = self._places, [], self._model.domain
-        # A label is no evidence of change where the model never found it in the first place.
-        before, trained = places.classes.copy(), np.flatnonzero(self._seen & self.is_training)
-        if domain and len(trained):
-            before[trained] = self._model.predictor(np.asfortranarray(domain.samples[trained]))
+        places, shifts = self._places, []
         for number, scene in enumerate(places.scenes):
             # With no CRS, equal coordinates need not be the same place.
             if scene.crs and self._scene.grid.crs:
                 own = self._seen & (places.pixels[:, 0] == number)
-                pair = before[own], self._classes[own], places.classes[own]
+                classes = self._before[own], self._classes[own], places.classes[own]
                 about = self._pixels[own], self.is_training[own], _water_classes(self._model)
-                shifts.append(Shift.of(*pair, *about, partial(self._is_familiar, own)))
+                shifts.append(Shift.of(*classes, *about, partial(self._is_familiar, own)))
         return min(filter(None, shifts), key=lambda s: (s.is_seasonal, s.changed), default=None)
 
     def _is_familiar(self, chosen: np.ndarray) -> bool:

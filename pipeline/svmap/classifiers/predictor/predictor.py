@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmap.classifiers.discriminant import DiscriminantModel
-from svmap.classifiers.expansion import GAUSSIAN, Classifier, winners
+from svmap.classifiers.expansion import Classifier, winners
 from svmap.classifiers.predictor.blocks import Scratch, classify, make_scratch
 from svmap.classifiers.predictor.layout import Layout, involved, lay_out, outputs_for
 from svmap.classifiers.predictor.screen import Screen, fit_screen
@@ -43,7 +43,7 @@ class Predictor:
         self._layouts: dict[tuple[Any, int | None, Screen | None], Layout] = {}
         self._screen: Screen | None = None
         self._until_screen = math.inf  # samples to predict before one is worth fitting
-        if isinstance(classifier, SVM) and classifier.expansion.curve == GAUSSIAN:
+        if isinstance(classifier, SVM) and classifier.kernel.name == "rbf":
             count = len(classifier.vectors)
             if count * len(classifier.intercepts) <= _MOST_SCREENED_WEIGHTS:
                 self._until_screen = _SAMPLES_PER_VECTOR * count
@@ -93,9 +93,7 @@ class Predictor:
                 layout = self._layout(work.block.dtype, guess, screen)
                 classify(samples, rows, expansion.space, layout, work, labels, *coupling)
 
-        def check_guesses(
-            rows: np.ndarray, work: Scratch, screen: Screen | None = None
-        ) -> np.ndarray:
+        def check_guesses(rows: np.ndarray, work: Scratch, screen: Screen | None) -> np.ndarray:
             """Try to prove each row's guess, and return the rows whose guess was beaten."""
             guesses = labels[rows]
             ways = ~guesses  # With a screen, every guess pays.
@@ -107,26 +105,24 @@ class Predictor:
             after = labels[rows]
             return rows[(after < 0) & (after != guesses) & (ways >= 0)]
 
-        precisions = [single, double]
+        stages: list[tuple[Scratch, Screen | None]] = [(single, None), (double, None)]
         if len(rows) >= _FEW:
             # With a large C and a small gamma the sums cancel, and float32 proves next to nothing.
             probe = rows[:: len(rows) // 64][:64].copy()
             attempt(probe, single)
             if np.mean(labels[probe] < 0) > _OPEN_SHARE:
-                precisions = [double]
-        guessing = len(rows) >= _FEW and not len(coupling[0]) and self._guess_costs.any()
+                del stages[0]
+        shortcuts = len(rows) >= _FEW and not len(coupling[0])
+        guessing = shortcuts and self._guess_costs.any()
         if guessing:
             classify(samples, rows, *self._guesser, single, labels, *coupling)
             np.minimum(own, ~own, out=own)
-        if len(rows) >= _FEW and not len(coupling[0]) and (screen := self._screened(samples, rows)):
-            left = rows
-            for _ in range(2 if guessing else 0):
-                left = check_guesses(left, double, screen)
-            attempt(left, double, None, screen)
-            if not len(rows := first + np.flatnonzero(own < 0)):
-                return
-        for work in precisions:
-            attempt(check_guesses(check_guesses(rows, work), work) if guessing else rows, work)
+        if shortcuts and (screen := self._screened(samples, rows)):
+            stages.insert(0, (double, screen))
+        for work, screen in stages:
+            if guessing:
+                rows = check_guesses(check_guesses(rows, work, screen), work, screen)
+            attempt(rows, work, None, screen)
             if not len(rows := first + np.flatnonzero(own < 0)):
                 return
         if guessing:

@@ -34,9 +34,8 @@ def fit_screen(svm: SVM, samples: np.ndarray, terms: float) -> Screen | None:
     cost = 2 * (features + 12 + svm.n_classes) / (features + 14)
     if not (sizes := [size for size in _SIZES if size * cost * _LEAST_GAIN < terms]):
         return None
-    weights = np.zeros((count, len(svm.intercepts)))
-    for label in range(svm.n_classes):
-        weights[svm.members(label), svm.machines_of(label)] = svm.weights[:, svm.members(label)].T
+    outputs = np.arange(len(svm.intercepts))
+    weights = svm.weights_in(outputs)
     products = np.zeros_like(weights)  # of each vector and each w
     for start in range(0, count, _BLOCK):
         block = slice(start, start + _BLOCK)
@@ -56,7 +55,7 @@ def fit_screen(svm: SVM, samples: np.ndarray, terms: float) -> Screen | None:
         errors = np.sqrt(np.abs(missed) + np.finfo(float).eps * rounding)
         if (total := len(chosen) * cost + terms * _open_share(svm, values, errors)) < least:
             # Each row of weights must have one sign.
-            rows, outputs = np.vstack([own.T.clip(0), own.T.clip(max=0)]), np.arange(len(errors))
+            rows = np.vstack([own.T.clip(0), own.T.clip(max=0)])
             part = Part(points[chosen] * scale, np.zeros(len(chosen)), rows, np.tile(outputs, 2))
             expansion = replace(svm.expansion, parts=[part])
             best, least = Screen(svm.n_classes, svm.by_vote, expansion, errors), total

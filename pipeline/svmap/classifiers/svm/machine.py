@@ -114,6 +114,15 @@ class SVM:
         """Return the machine that each row of `weights` stands for, for a class's vectors."""
         return pairs_of(label, self.n_classes) if self.by_vote else np.arange(self.n_classes)
 
+    def weights_in(self, machines: np.ndarray) -> np.ndarray:
+        """Return each vector's weight in those ascending machines, as (S, machines)."""
+        weights = np.zeros((len(self.vectors), len(machines)))
+        for label in range(self.n_classes):
+            own = self.machines_of(label)
+            _, rows, columns = np.intersect1d(own, machines, return_indices=True)
+            weights[self.members(label), columns] = self.weights[rows, self.members(label)].T
+        return weights
+
     def weighted_sums(self, by_vector: np.ndarray) -> np.ndarray:
         """Compute each machine's Σ weight·value, as (n, machines), from (n, S) values."""
         sums = np.zeros((len(by_vector), len(self.intercepts)))
