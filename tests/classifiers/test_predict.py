@@ -239,15 +239,18 @@ def test_a_screen_keeps_its_bound_and_changes_no_label(classes, C, gamma):
     X = rng.normal(0, 0.5, (classes, 3))[y] + rng.normal(0, 0.6, (1500, 3))
     svc = SVC(C=C, gamma=gamma, decision_function_shape="ovo").fit(X, y)
     svm = to_svm(svc, Kernel("rbf", gamma), X)
-    screen, far = fit_screen(svm, X[:256], len(svm.vectors)), rng.normal(0, 5, (2000, 3))
+    screen = fit_screen(svm, X[:256], len(svm.vectors))
+    far = np.vstack([rng.normal(0, 5, (2000, 3)), X])
     (part,), (origin, scale) = screen.expansion.parts, screen.expansion.space
     terms = np.exp2(-np.square((far[:, None] - origin) * scale - part.points).sum(axis=2))
     values = terms @ sum(np.split(part.weights, 2)).T + svm.intercepts
-    exact = svc.decision_function(far).reshape(2000, -1) * (-1 if classes == 2 else 1)
-    assert (np.abs(values - exact) <= screen.errors).all() and screen.errors.max() < 0.5
+    exact = svc.decision_function(far).reshape(len(far), -1) * (-1 if classes == 2 else 1)
+    distances = np.sqrt(1 - terms.max(axis=1, keepdims=True) ** 2)
+    bounds = screen.residuals * distances + screen.landmark_errors
+    assert (np.abs(values - exact) <= bounds).all() and bounds.max() < 0.5
 
     predictor = Predictor(svm)
     predictor(rng.normal(0, 0.8, (150_000, 3)))
     assert predictor._screen
-    samples = np.vstack([far, X, near_boundaries(svc, X[:600], X[601:1201], 12)])
+    samples = np.vstack([far, near_boundaries(svc, X[:600], X[601:1201], 12)])
     assert np.array_equal(predictor(samples), svc.predict(samples))

@@ -32,6 +32,7 @@ from svmap.simd import (
 )
 
 _LOG_ODDS_ERROR = 0.02  # to base 2; it moves a probability by less than 0.007
+_NEARLY_ONE = 1 - 2e-6  # leaves room for the error of exp2, and for rounding a distance
 
 
 class Scratch(NamedTuple):
@@ -79,19 +80,28 @@ def _unpack(values: Any, rows: np.ndarray, buffer: np.ndarray, target: np.ndarra
 def _evaluate(layout: Layout, work: Scratch) -> None:
     """Fill `work.sums` for the pixels in `work.block`."""
     lanes, sums = lanes_of(work.block), work.sums
+    nearest = splat(sums, 0.0)  # The largest kernel value is at least this.
     for output in range(len(layout.intercepts)):
         store(sums, 2 * output * lanes, layout.intercepts[output])
         store(sums, (2 * output + 1) * lanes, layout.base_error[output])
     for group in range(len(layout.centres)):
         squared = _centre(work.block, layout.centres, group, work.centred)
         if layout.curve == GAUSSIAN:
-            _gaussians(work.buffer, _terms(work.centred, squared, layout, group, work.buffer))
+            end = _terms(work.centred, squared, layout, group, work.buffer)
+            _gaussians(work.buffer, end)
             error = _exponent_error(squared, layout, group)
+            if len(layout.residuals):
+                nearest = maximum(_largest(work.buffer, end) * (_NEARLY_ONE - error), nearest)
         else:
             end = _terms(work.centred, splat(sums, 0.0), layout, group, work.buffer)
             _apply_curve(work.buffer, end, layout)
             error = _term_size(squared, layout, group)
         _add_runs(work.buffer, error, layout, group, sums)
+    if len(layout.residuals):
+        distance = sqrt(1.0 - nearest * nearest)  # from φ(x) to the line of the nearest landmark
+        for output in range(len(layout.residuals)):
+            at = (2 * output + 1) * lanes
+            store(sums, at, fma(distance, layout.residuals[output], load(sums, at)))
 
 
 @jit
@@ -136,6 +146,14 @@ def _gaussians(buffer: np.ndarray, end: int) -> None:
     # A loop of its own: beside the dot products, the polynomial's constants spill from registers.
     for start in range(0, end, lanes_of(buffer)):
         store(buffer, start, exp2(load(buffer, start)))
+
+
+@jit
+def _largest(buffer: np.ndarray, end: int) -> Any:
+    largest = load(buffer, 0)
+    for start in range(0, end, lanes_of(buffer)):
+        largest = maximum(load(buffer, start), largest)
+    return largest
 
 
 @jit

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmap.classifiers.expansion import GAUSSIAN, TANH, Expanded, Part, pairs, pairs_of
+from svmap.classifiers.predictor.screen import Screen
 from svmap.simd import EXP2_ERROR, EXP2_FLOOR, VECTOR_BYTES
 
 BUNDLE = 4  # terms that share each load of the pixels
@@ -41,19 +42,15 @@ class Layout(NamedTuple):
     pairs: np.ndarray  # (outputs, 2) for a vote, and otherwise empty
     intercepts: np.ndarray
     base_error: np.ndarray  # absolute error from the intercept, underflow and a screen
+    residuals: np.ndarray  # those of a screen, and otherwise empty
     roundoff: float
     curve: int
     degree: int
 
 
 @np.errstate(over="ignore", invalid="ignore")  # What overflows here fails the bound later.
-def lay_out(
-    classifier: Expanded, dtype: Any, guess: int | None = None, errors: Any = 0.0
-) -> Layout:
-    """Lay out all the outputs, or only the pairs of a guessed class, which need fewer terms.
-
-    `errors` are how far each output may be from the truth before any rounding.
-    """
+def lay_out(classifier: Expanded, dtype: Any, guess: int | None = None) -> Layout:
+    """Lay out all the outputs, or only the pairs of a guessed class, which need fewer terms."""
     expansion, chosen = classifier.expansion, outputs_for(classifier, guess)
     gaussian, itemsize = expansion.curve == GAUSSIAN, np.dtype(dtype).itemsize
     # Half an ulp, and a little more for second-order terms. In float64, moving to the expansion's
@@ -98,7 +95,10 @@ def lay_out(
     mass = np.bincount(run_outputs, masses, len(chosen))
     base_error = roundoff * additions * np.abs(intercepts)
     base_error += (mass + 1) * 2.0 ** (EXP2_FLOOR[itemsize] + 2)
-    base_error += np.broadcast_to(errors, expansion.intercepts.shape)[chosen]
+    residuals = np.empty(0)
+    if isinstance(classifier, Screen):
+        base_error += classifier.landmark_errors[chosen]
+        residuals = classifier.residuals[chosen]
     return Layout(
         centres=np.array(centres),
         radii=np.array(radii, dtype),
@@ -115,6 +115,7 @@ def lay_out(
         pairs=pairs(classifier.n_classes)[chosen if classifier.by_vote else []],
         intercepts=intercepts.astype(dtype),
         base_error=base_error.astype(dtype),
+        residuals=residuals.astype(dtype),
         roundoff=roundoff,
         curve=expansion.curve,
         degree=expansion.degree,
@@ -154,7 +155,7 @@ def compact_groups(
 
 def _bundle(constants: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     rows = np.column_stack([constants, slopes])
-    rows = np.vstack([rows, np.zeros((-len(rows) % BUNDLE, rows.shape[1]))])
+    rows = np.pad(rows, [(0, -len(rows) % BUNDLE), (0, 0)], "edge")  # A screen has no false points.
     return rows.reshape(-1, BUNDLE, rows.shape[1]).transpose(0, 2, 1)
 
 

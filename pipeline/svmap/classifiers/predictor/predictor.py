@@ -118,7 +118,7 @@ class Predictor:
             classify(samples, rows, *self._guesser, single, labels, *coupling)
             np.minimum(own, ~own, out=own)
         if shortcuts and (screen := self._screened(samples, rows)):
-            stages.insert(0, (double, screen))
+            stages.insert(0, (single if screen.dtype == np.float32 else double, screen))
         for work, screen in stages:
             if guessing:
                 rows = check_guesses(check_guesses(rows, work, screen), work, screen)
@@ -135,8 +135,7 @@ class Predictor:
     def _layout(self, dtype: Any, guess: int | None, screen: Screen | None) -> Layout:
         with _building:
             if (key := (dtype, guess, screen)) not in self._layouts:
-                errors = screen.errors if screen else 0.0
-                self._layouts[key] = lay_out(screen or self.classifier, dtype, guess, errors)
+                self._layouts[key] = lay_out(screen or self.classifier, dtype, guess)
             return self._layouts[key]
 
     def _screened(self, samples: np.ndarray, rows: np.ndarray) -> Screen | None:
