@@ -18,7 +18,7 @@ from svmap.classifiers.svm.machine import SVM
 _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256)
 # A ridge keeps the landmarks' weights small enough for their sum to be rounded in that type.
 _RIDGE = 1e-9
-_RIDGES = {np.float32: 1e-7, np.float64: _RIDGE}
+_RIDGES: dict[Any, float] = {np.float32: 1e-7, np.float64: _RIDGE}
 _ROUNDINGS = 30  # about how many of them a kernel value goes through
 _BLOCK = 64
 _LEAST_GAIN = 1.4
