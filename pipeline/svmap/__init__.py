@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from svmap import errors
 
 if TYPE_CHECKING:
-    from svmap.api import assess, extract, train, write_map
+    from svmap.api import assess, extract, suggest, train, write_map
     from svmap.catalog.arrays import open_scene
     from svmap.model.file import load_model
     from svmap.model.model import Model
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.4.0"
 __all__ = ["SNAKEFILE", "Model", "TunedSVC", "errors", "load_model", "open_scene"]
-__all__ += ["assess", "extract", "train", "write_map"]
+__all__ += ["assess", "extract", "suggest", "train", "write_map"]
 
 SNAKEFILE = str(Path(__file__).parent / "workflow" / "Snakefile")
 
 # These are imported on first use: every job is its own process, and scikit-learn takes a second.
-_HOMES = dict.fromkeys(("assess", "extract", "train", "write_map"), "api") | {
+_HOMES = dict.fromkeys(("assess", "extract", "suggest", "train", "write_map"), "api") | {
     "Model": "model.model",
     "TunedSVC": "training.estimator",
     "load_model": "model.file",

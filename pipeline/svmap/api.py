@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
@@ -21,17 +21,22 @@ from svmap.maps.settings import ComputeSettings, MapSettings
 from svmap.model.model import Model
 from svmap.model.prediction import predicted_map
 from svmap.notes import as_keywords, mistakes_spelt, warn_of
+from svmap.output.geopackage import require_new
 from svmap.output.layout import Destination
 from svmap.output.ownership import Owner
 from svmap.parallel import all_cores
 from svmap.progress import show_progress
 from svmap.settings import Section, parse_settings
+from svmap.training.compatibility import check_compatible
 from svmap.training.extract import Extraction
 from svmap.training.folding import Folding
 from svmap.training.holdout import holdout_reference
 from svmap.training.samples import Samples
 from svmap.training.settings import ModelSettings, ValidationSettings
 from svmap.training.training_set import TrainingSet
+
+if TYPE_CHECKING:
+    import pandas
 
 _Keys = Mapping[str, Any] | None
 
@@ -44,6 +49,7 @@ class _Arguments(Section):
     validation: ValidationSettings = ValidationSettings()
     maps: MapSettings = MapSettings()
     compute: ComputeSettings = ComputeSettings()
+    n: Annotated[int, Field(ge=1, le=1000)] = 20
     cores: Annotated[int, Field(ge=1)] = Field(default_factory=all_cores)
 
 
@@ -136,8 +142,7 @@ def write_map(
     unedited map of the same scene is replaced.
     """
     given, path = _arguments(maps=maps, compute=compute, cores=cores), Path(path).expanduser()
-    if not isinstance(model, Model):
-        raise InputError("`model` takes what `train` or `load_model` returns.")
+    _require_model(model)
     if path.suffix.lower() not in (".tif", ".tiff"):
         raise InputError(f"`path` should end in .tif, since {path} will be a GeoTIFF.")
     name, spec = as_scene(scene, allow_drift)
@@ -149,6 +154,35 @@ def write_map(
         raise outcome
     warn_of(outcome.notes)
     return outcome.summary
+
+
+@mistakes_spelt(as_keywords)
+def suggest(
+    model: Model,
+    scene: SceneLike,
+    n: int = 20,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    allow_drift: bool = False,
+    cores: int | None = None,
+) -> "pandas.DataFrame":
+    """Return the places where a label would teach the most, best first, in the scene's CRS.
+
+    With `output`, they are also written to a new GeoPackage, with a `class` to fill in.
+    """
+    import pandas
+
+    from svmap.model.suggest import suggest_places
+
+    given, path = _arguments(n=n, cores=cores), output and Path(output).expanduser()
+    _require_model(model)
+    if path:
+        require_new(path, "`output`")
+    reader = check_compatible(model.feature_set, model.ranges, *as_scene(scene, allow_drift))[0]
+    found = suggest_places(model, reader, given.maps.filters, given.n, given.cores)
+    if path:
+        found.write(model, reader.grid, path)
+    return pandas.DataFrame(found.columns(model, reader.grid))
 
 
 @mistakes_spelt(as_keywords)
@@ -166,6 +200,11 @@ def assess(class_map: Any, reference: Any, *, cores: int | None = None, **keys: 
     found = assess_map(opened, labels, _arguments(cores=cores).cores, show_progress)
     warn_of(found.notes)
     return found
+
+
+def _require_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise InputError("`model` takes what `train` or `load_model` returns.")
 
 
 def _arguments(**given: Any) -> _Arguments:

@@ -1,5 +1,6 @@
 """The `svmap` command: arguments in, messages out. Each command imports only what it needs."""
 
+import os
 import shlex
 import sys
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from svmap import __version__
-from svmap.errors import InputError, exit_on_mistake
+from svmap.errors import InputError, counted, exit_on_mistake
 from svmap.files import sharing
 from svmap.notes import as_options, mistakes_spelt
 from svmap.output.layout import LAYERS
@@ -160,6 +161,69 @@ def classify(
 
 
 @app.command()
+def label(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="CONFIG | IMAGE...",
+            help="A project's YAML file. Or, to start a project, an image or its band files.",
+        ),
+    ],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+    cores: Cores = None,
+) -> None:
+    """Draw labels in a browser, and see the map change as you draw."""
+    try:
+        from svmap.app.server import serve
+    except ModuleNotFoundError as missing:
+        raise InputError(
+            f"`svmap label` needs {missing.name}. Install svmap again with its `label` extra, as "
+            'in: pip install "PATH_TO_CHECKOUT[label]"'
+        ) from None
+    from svmap.project.init import config_to_label
+
+    serve(config_to_label(files), port, browser, cores or all_cores())
+
+
+@app.command()
+def suggest(
+    config: ConfigFile,
+    count: Annotated[int, typer.Option("-n", min=1, max=1000, help="How many places.")] = 20,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new GeoPackage.")] = Path(
+        "suggested.gpkg"
+    ),
+    scene: Annotated[
+        str | None, typer.Option(help="Where to look.  [default: the first training scene]")
+    ] = None,
+    cores: Cores = None,
+) -> None:
+    """Write the places where a label would teach the most, best first."""
+    from svmap.model.suggest import suggest_places
+    from svmap.output.geopackage import require_new
+    from svmap.project.editing import flow_style
+    from svmap.project.project import Project
+    from svmap.project.reader import load_config
+    from svmap.project.steps import Steps
+    from svmap.training.compatibility import check_compatible
+
+    require_new(output, "--output")
+    project, threads = Project.of(load_config(config), config), cores or all_cores()
+    project.require_files()
+    name, model = (
+        project.scene_to_label(scene),
+        Steps(project, threads, show_progress).current_model(),
+    )
+    reader = check_compatible(model.feature_set, model.ranges, name, project.scenes[name])[0]
+    found = suggest_places(model, reader, project.config.maps.filters, count, threads)
+    found.write(model, reader.grid, output)
+    entry = {"scene": name, "labels": os.path.relpath(output, config.parent), "field": "class"}
+    print(f"Wrote {counted(len(found.pixels), 'place')} to {output}, best first. In a GIS, draw a")
+    print("small polygon at each in your own labels. Or fill in `class`, and add to `training`:")
+    print(f"  - {flow_style(entry)}")
+
+
+@app.command()
 def draw_points(
     class_map: MapFile,
     output: Annotated[
@@ -175,13 +239,11 @@ def draw_points(
     """Draw a stratified random sample of points, to label for `svmap assess`."""
     from svmap.analysis.classmap import ClassMap
     from svmap.analysis.design import CLASS, allocate, write_sample
+    from svmap.output.geopackage import require_new
     from svmap.report.text import aligned
 
     output = output or Path(f"{class_map.stem}_points.gpkg")
-    if output.suffix.lower() != ".gpkg":
-        raise InputError(f"--output {output} should end in .gpkg: it will be a GeoPackage.")
-    if output.exists():
-        raise InputError(f"{output} exists, and may hold your labels. Move it, or give --output.")
+    require_new(output, "--output")
     found = ClassMap(class_map)
     counts = allocate(found, error, per_class)
     write_sample(found, counts, seed, output)

@@ -86,7 +86,7 @@ class Mapper:
         """Predict each pixel alone. Novelty is only `measured` where that is true."""
         model, guide = self.model, self._guide
         planes = np.full((self.n_planes, patch.valid.size), np.nan, np.float32)
-        for at, samples in _scaled(model, patch):
+        for at, samples in scaled_chunks(model, patch):
             # Slices are several times quicker than indexes.
             where = slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at
             found = [*self.smoothing.guide(samples)] if self.smoothing else []
@@ -102,6 +102,10 @@ class Mapper:
                 chosen = samples if asked.all() else np.asfortranarray(samples[asked])
                 planes[1][at[asked]] = model.domain.novelty(chosen)
         return planes.reshape(-1, *patch.valid.shape)
+
+    def padded(self, planes: np.ndarray) -> np.ndarray:
+        """Give planes a margin of no data, for `finish`."""
+        return np.pad(planes, [(0, 0), *[(self.margin,) * 2] * 2], constant_values=np.nan)
 
     def finish(self, planes: np.ndarray, rounded: bool = True) -> dict[str, np.ndarray]:
         """Filter planes that have `margin` to spare, into (band, row, column) values by name.
@@ -174,7 +178,7 @@ def _rounded(hundredths: np.ndarray) -> np.ndarray:
     return hundredths.astype(np.uint8)
 
 
-def _scaled(model: Model, patch: Patch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def scaled_chunks(model: Model, patch: Patch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the flat positions of some valid pixels at a time, and their (n, features) samples."""
     at = np.flatnonzero(patch.valid)
     step = min(CHUNK, _CHUNK_VALUES // max(len(model.scaling.centre), len(model.legend)))

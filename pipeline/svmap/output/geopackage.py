@@ -3,10 +3,21 @@
 import io
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pyogrio.raw
 import shapely
+
+from svmap.errors import InputError
+
+
+def require_new(path: Path, option: str) -> None:
+    """Check the name of a file of points that is to be filled in."""
+    if path.suffix.lower() != ".gpkg":
+        raise InputError(f"{option} {path} should end in .gpkg: it will be a GeoPackage.")
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold your labels. Move it, or give {option}.")
 
 
 def points_geopackage(xy: np.ndarray, crs: str | None, fields: Mapping[str, np.ndarray]) -> bytes:

@@ -1,8 +1,7 @@
 """`svmap init`: a short config that runs, from images and label files."""
 
-import json
+import contextlib
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,10 @@ from typing import Any
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.errors import InputError, listing
+from svmap.features.feature_set import FeatureSet
+from svmap.features.settings import FeatureSettings
 from svmap.labels.colors import with_default_colors
+from svmap.labels.drawn import DrawnFile
 from svmap.labels.guess import FieldGuess, class_names, guess_fields
 from svmap.labels.legend import Class, key_of
 from svmap.labels.mask import ZeroOrNodata
@@ -20,12 +22,15 @@ from svmap.labels.table import is_table, layers_of, read_columns, read_table
 from svmap.output import layout
 from svmap.progress import ProgressFactory
 from svmap.project.arrange import is_one_class_mask, scene_of, split
+from svmap.project.editing import flow_style
 from svmap.project.project import Project
-from svmap.project.reader import validate_config
+from svmap.project.reader import load_config, validate_config
 from svmap.project.schema import JSON_SCHEMA
 from svmap.project.steps import Steps
 from svmap.settings import file_behind, parse_settings
 from svmap.training.extract import LostClasses
+
+_SCHEMA_LINE = f"# yaml-language-server: $schema={JSON_SCHEMA.as_uri()}"
 
 
 def starting_config(
@@ -42,11 +47,7 @@ def starting_config(
     """
     if len(files) < 2:
         raise InputError("Give an image and then its labels: svmap init IMAGE LABELS.")
-    paths = [str(parse_settings(SceneSpec, {"path": f}).path) for f in files]
-    if missing := [
-        f for f, p in zip(files, paths, strict=True) if not Path(file_behind(p)).exists()
-    ]:
-        raise InputError(f"{listing(missing)} does not exist. Check its name and folder.")
+    paths = _located(files)
     images, labels = split(paths)
     name, scene = scene_of(images)
     folders = ("results", *(f"results-{k}" for k in range(2, 1000)))  # Others may be another's.
@@ -54,13 +55,56 @@ def starting_config(
     draft = _Draft(output, name, scene)
     draft.add_labels(labels, {key: value for key, value in keys.items() if value}, by_name)
     classes = draft.find_classes(folder or Path.cwd(), threads, progress)
+    spelt = _spellings(files, paths, folder)
+    return "\n".join(" ".join(line.splitlines()) for line in draft.lines(classes, spelt))
 
-    spelt = {
+
+def config_to_label(files: Sequence[Path]) -> Path:
+    """Return the config that was given. For images, find or start one in the working folder."""
+    if len(files) == 1 and files[0].suffix.lower() in (".yaml", ".yml"):
+        return files[0]
+    paths = _located([str(file) for file in files])
+    name, scene = scene_of(paths)
+    spec = parse_settings(SceneSpec, _as_keys(scene))
+    opened = open_spec(spec)
+    grid = FeatureSet.from_settings(FeatureSettings(), opened.bands).bind(name, opened).grid
+    for stem in (name, *(f"{name}-{k}" for k in range(2, 1000))):
+        config, drawn = Path(f"{stem}.yaml"), Path(f"{stem}_labels.gpkg")
+        if not any(path.exists() for path in (config, drawn, Path(f"{stem}_results"))):
+            break
+        with contextlib.suppress(InputError):
+            if (known := load_config(config)).drawn and spec in known.scenes.values():
+                return config
+    DrawnFile(drawn).start_labels(name, grid.crs)
+    spelt = _spellings([str(file) for file in files], paths, Path.cwd())
+    lines = [
+        _SCHEMA_LINE,
+        "# Paths are relative to this file. To go on: svmap label FILE, or svmap run FILE.",
+        f"output: {flow_style(f'{stem}_results')}",
+        f"scenes:\n  {flow_style(name)}: {flow_style(_respelt(scene, spelt))}",
+        f"drawn: {flow_style(drawn.name)}",
+    ]
+    with config.open("x", encoding="utf-8") as file:
+        print(*lines, sep="\n", file=file)
+    return config
+
+
+def _located(files: Sequence[str]) -> list[str]:
+    paths = [str(parse_settings(SceneSpec, {"path": f}).path) for f in files]
+    if missing := [
+        f for f, p in zip(files, paths, strict=True) if not Path(file_behind(p)).exists()
+    ]:
+        raise InputError(f"{listing(missing)} does not exist. Check its name and folder.")
+    return paths
+
+
+def _spellings(files: Sequence[str], paths: Sequence[str], folder: Path | None) -> dict[str, str]:
+    """Spell from `folder` those paths that were given as relative."""
+    return {
         path: path.replace(file_behind(path), os.path.relpath(file_behind(path), folder), 1)
         for given, path in zip(files, paths, strict=True)
         if folder and not Path(file_behind(given)).is_absolute()
     }
-    return "\n".join(" ".join(line.splitlines()) for line in draft.lines(classes, spelt))
 
 
 @dataclass
@@ -158,23 +202,23 @@ class _Draft:
         if spec.stack and len(bands.entries) > 1:
             about.append("A stack uses every date. If some are cloudy, list them in a `composite`.")
         return [
-            f"# yaml-language-server: $schema={JSON_SCHEMA.as_uri()}",
+            _SCHEMA_LINE,
             "# Paths are relative to this file. Next: svmap check FILE, and then svmap run FILE.",
             f"output: {self.output}",
             "",
             "scenes:",
-            f"  {_yaml(self.name)}: {_yaml(_respelt(self.scene, paths))}",
+            f"  {flow_style(self.name)}: {flow_style(_respelt(self.scene, paths))}",
             *(f"  # {line}" for line in about),
             '  # more: {glob: "later/*.tif"}',
             "",
             "training:",
-            *(f"  - {_yaml(_respelt(entry, paths))}" for entry in self.entries),
+            *(f"  - {flow_style(_respelt(entry, paths))}" for entry in self.entries),
             *(f"  # {remark}" for remark in dict.fromkeys(self.remarks)),
             "",
             "# Set whole regions aside as a test, or list separate labels under `test`:",
             "# validation: {holdout: 0.3}",
             "",
-            *(["features: " + _yaml({"exclude": self.excluded}), ""] if self.excluded else []),
+            *(["features: " + flow_style({"exclude": self.excluded}), ""] if self.excluded else []),
             "classes:",
             *_class_lines(classes, self.names),
         ]
@@ -215,14 +259,4 @@ def _class_lines(classes: Sequence[Class], names: dict[Any, str]) -> Iterator[st
         keys_of_class = {"name": title, "color": colors[at]}
         if title == entry.color:  # A painted class keeps its pixels when it is given a real name.
             keys_of_class["from"] = title
-        yield f"  {entry.code}: {_yaml(keys_of_class)}"
-
-
-def _yaml(value: Any) -> str:
-    """Write flow style, with quotes wherever YAML could read text as anything else."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_yaml, value)) + "]"
-    plain = re.fullmatch(r"[\w./][\w./ -]*(?<! )", str(value)) and str(value).lower() != "null"
-    return str(value) if plain else json.dumps(value, ensure_ascii=False)
+        yield f"  {entry.code}: {flow_style(keys_of_class)}"

@@ -28,6 +28,7 @@ class Project(Record):
     file: Path  # that defines the project: its config, or the Snakefile that imports it
     scenes: dict[str, SceneSpec]
     maps: list[str]
+    drawn: dict[str, str] = {}  # noqa: RUF012  (a digest of each layer of `drawn` that is in use)
 
     @classmethod
     def of(cls, config: Config, file: Path, folder: Path | None = None) -> Self:
@@ -47,7 +48,12 @@ class Project(Record):
 
         wanted = scenes if config.maps.scenes is None else config.maps.scenes
         maps = [name for key in wanted for name in entries.get(key) or [known(key, "maps.scenes")]]
-        project = cls(config=config, file=file, scenes=scenes, maps=list(dict.fromkeys(maps)))
+        maps, drawn = list(dict.fromkeys(maps)), {}
+        if config.drawn:
+            from svmap.project.drawn import with_drawn
+
+            config, drawn = with_drawn(config, scenes, maps)
+        project = cls(config=config, file=file, scenes=scenes, maps=maps, drawn=drawn)
         for key, entry in project.labels.items():
             if known(entry.scene, f"{key}.scene") not in maps and getattr(entry, "design", None):
                 raise InputError(
@@ -106,6 +112,12 @@ class Project(Record):
     @property
     def compares(self) -> bool:
         return not self.config.model.file and self.config.validation.compare
+
+    def scene_to_label(self, name: str | None = None) -> str:
+        """Check a scene's name. The default is the first that has labels."""
+        if name and name not in self.scenes:
+            raise InputError(f"There is no scene '{name}'. {suggestion(name, self.scenes)}")
+        return name or next(iter([*self.in_use, *self.scenes]))
 
     def destination(self, scene: str) -> Destination:
         path = self.output / layout.MAPS / f"{scene}.tif"

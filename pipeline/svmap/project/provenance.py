@@ -25,7 +25,7 @@ def as_yaml(project: Project) -> str:
         return node
 
     options: dict[str, Any] = dict(by_alias=True, exclude_defaults=True)
-    given = shortened(project.config.model_dump(exclude={"output", "compute"}, **options))
+    given = shortened(project.config.model_dump(exclude={"output", "compute", "drawn"}, **options))
     return yaml.safe_dump(given, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 

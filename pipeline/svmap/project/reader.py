@@ -76,7 +76,7 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
     if len(text) > MAX_BYTES:
         raise InputError(f"{path} is over 1 MB, the limit for a config. Is it the right file?")
     try:
-        given = _merged(_parse(text, path), overrides or {})
+        given = _merged(parse_yaml(text, path), overrides or {})
         return validate_config(given, path.absolute().parent, path)
     except InputError as error:
         if "\N{NO-BREAK SPACE}".encode() not in text:
@@ -96,7 +96,7 @@ def validate_config(given: Any, folder: Path, title: object) -> Config:
         raise InputError("\n".join(f"{title}: {line}" for line in lines)) from None
 
 
-def _parse(text: bytes, path: Path) -> Any:
+def parse_yaml(text: bytes, path: Path) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

@@ -26,6 +26,9 @@ class Config(Section):
     """The labels to learn from."""
     test: Annotated[tuple[TestSpec, ...], Listed] = ()
     """Separate labels to measure the accuracy on."""
+    drawn: Location | None = None
+    """The GeoPackage that `svmap label` draws in. Its labels join `training`. Its check points are
+    the `test`, unless there is another."""
     classes: Classes = Field(default_factory=dict)
     """Classes by their code. Text labels are otherwise numbered alphabetically from 1.
     Beside `model.file`, this only matches test labels to the model's codes."""
@@ -38,14 +41,14 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        of_training = {"training", "features", "sampling", "validation"}
+        of_training = {"training", "drawn", "features", "sampling", "validation"}
         if self.model.file and (unused := of_training & self.model_fields_set):
             raise ValueError(
                 f"`model.file` names a model that is already trained, so remove `{min(unused)}`"
             )
         if self.model.file and any(spec.color for spec in self.classes.values()):
             raise ValueError("a saved model keeps its colours, so remove `color` from `classes`")
-        if not self.model.file and not self.training:
+        if not self.model.file and not self.training and not self.drawn:
             raise ValueError(
                 "`training` is missing. Add `training: [{scene: NAME, labels: FILE}]`, "
                 "or name a saved model in `model.file`"

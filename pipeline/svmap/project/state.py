@@ -86,7 +86,15 @@ def map_state(project: Project, scene: str) -> str:
 def _labelling(project: Project, entries: Sequence[LabelSpec]) -> list[Any]:
     # A colour has no part in reading labels. Listing 0 at all does: it makes 0 a class.
     classes = [(k, c.name, c.sources) for k, c in project.config.classes.items()]
-    files = [(project.fingerprint(e.scene), fingerprint_labels(e.labels)) for e in entries]
+    # Drawn layers share a file, and a check point must not make the model stale.
+    drawn = [
+        project.drawn.get(e.layer or "") if e.labels == project.config.drawn else None
+        for e in entries
+    ]
+    files = [
+        (project.fingerprint(entry.scene), digest or fingerprint_labels(entry.labels))
+        for entry, digest in zip(entries, drawn, strict=True)
+    ]
     scenes = [project.scenes[entry.scene] for entry in entries]
     return [[own for own in classes if any(own[1:]) or own[0] == 0], entries, scenes, files]
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from svmap.errors import InputError
 from svmap.maps.cluster import connect
 from svmap.output import layout
-from svmap.output.ownership import write_results
+from svmap.output.ownership import is_intact, write_results
 from svmap.progress import ProgressFactory
 from svmap.project.project import Project
 from svmap.project.state import Done, is_current, record_of, state_of
@@ -17,6 +18,7 @@ from svmap.training.record import Tuned
 
 if TYPE_CHECKING:
     from svmap.model.model import Model
+    from svmap.training.extract import Extraction
     from svmap.training.folding import Folding
     from svmap.training.training_set import TrainingSet
 
@@ -36,16 +38,37 @@ class Steps:
         files = self.classify(job, forced) if job in project.batches else getattr(self, job)()
         Done.of(project, state, files).write(record_of(project, job))
 
-    def draw(self) -> "TrainingSet":
+    def extraction(self) -> "Extraction":
         from svmap.training.extract import Extraction
-        from svmap.training.training_set import TrainingSet
 
         config, holdout = self.project.config, self.project.config.validation.holdout
+        if not config.training:
+            raise InputError(f"{config.drawn} has no label yet. Draw some with `svmap label`.")
         scenes = {entry.scene: self.project.scenes[entry.scene] for entry in config.training}
-        wanted = Extraction(
+        return Extraction(
             scenes, config.training, config.classes, config.features, config.sampling, holdout
         )
-        return TrainingSet.of(wanted.run(self.threads, self.progress), config.sampling, holdout)
+
+    def draw(self) -> "TrainingSet":
+        from svmap.training.training_set import TrainingSet
+
+        wanted = self.extraction()
+        samples = wanted.run(self.threads, self.progress)
+        return TrainingSet.of(samples, wanted.sampling, wanted.holdout)
+
+    def current_model(self) -> "Model":
+        """Return the model of the config as it is now. If no run has made it, nothing is written."""
+        project, config = self.project, self.project.config
+        if config.model.file or (
+            is_current(project, "train") and is_intact(project.output / layout.MODEL)
+        ):
+            return self._model(config.model.file)
+        from svmap.model.train import fit_model
+        from svmap.training.tune import tune
+
+        training = self.draw()
+        tuned = tune(self.folding(training), self.threads, self.progress)
+        return fit_model(training, tuned, config.classes, self.threads)
 
     def folding(self, training: "TrainingSet | None" = None) -> "Folding":
         from svmap.training.folding import Folding

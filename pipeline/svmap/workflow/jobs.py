@@ -72,7 +72,7 @@ class Jobs:
             entries = {"sample": project.config.training, "check": project.config.test}.get(job, ())
             scenes = [*(entry.scene for entry in entries), *project.batches.get(job, ())]
             files = [path for scene in scenes for path in scene_paths(project.scenes[scene])]
-            files += [entry.labels for entry in entries]
+            files += [e.labels for e in entries if e.labels != project.config.drawn]
             if job in ("check", "train") and project.config.model.file:
                 files.append(project.config.model.file)
             declared = map(spelt, filter(self._can_declare, map(Path, files)))
