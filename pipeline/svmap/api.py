@@ -174,7 +174,7 @@ def suggest(
 
     from svmap.model.suggest import suggest_places
 
-    given, path = _arguments(n=n, cores=cores), output and Path(output).expanduser()
+    given, path = _arguments(n=n, cores=cores), Path(output).expanduser() if output else None
     _require_model(model)
     if path:
         require_new(path, "`output`")

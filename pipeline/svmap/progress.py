@@ -1,5 +1,6 @@
 """Show progress and time left: as a bar in a terminal or notebook, and as lines in a log."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -9,7 +10,8 @@ Progress = Callable[[float, float], None]  # is told the work done and the work 
 ProgressFactory = Callable[[str], Progress]  # starts a piece of work with that title
 
 _SECONDS_BEFORE_A_BAR = 0.5
-_SECONDS_BETWEEN_LINES = 10
+LINE_SECONDS = "SVMAP_PROGRESS_SECONDS"  # a variable, for a program that follows the lines
+_SECONDS_BETWEEN_LINES = float(os.environ.get(LINE_SECONDS, 10))
 
 
 def no_progress(title: str) -> Progress:

@@ -48,7 +48,15 @@ def allocate(class_map: ClassMap, error: float, least: int) -> np.ndarray:
 
 
 def write_sample(class_map: ClassMap, counts: np.ndarray, seed: int, path: Path) -> None:
-    """A pixel's chance follows its ground area. The points are written in random order."""
+    xy, fields = draw_sample(class_map, counts, seed)
+    points = points_geopackage(xy, class_map.scene.grid.crs, fields)
+    write_results({path: points}, Owner(file=class_map.title))
+
+
+def draw_sample(
+    class_map: ClassMap, counts: np.ndarray, seed: int
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return points and their fields, in random order. A pixel's chance follows its ground area."""
     rng, grid = np.random.default_rng(seed), class_map.scene.grid
     class_areas = class_map.class_areas
     codes = [entry.code for entry in class_map.legend.classes]
@@ -72,8 +80,7 @@ def write_sample(class_map: ClassMap, counts: np.ndarray, seed: int, path: Path)
         STRATUM: strata[chosen].astype(np.int64),
         SIZE: class_areas.sizes[strata[chosen]].astype(np.float64),
     }
-    xy = np.column_stack(grid.to_world(columns[chosen] + 0.5, rows[chosen] + 0.5))
-    write_results({path: points_geopackage(xy, grid.crs, fields)}, Owner(file=class_map.title))
+    return np.column_stack(grid.to_world(columns[chosen] + 0.5, rows[chosen] + 0.5)), fields
 
 
 def is_drawn(spec: LabelSpec) -> bool:

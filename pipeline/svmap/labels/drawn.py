@@ -26,7 +26,8 @@ LABELS, CHECK = "labels of ", "check of "  # with a scene's name, the names of i
 CODE = "code"
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the flags in a geometry's header
 _SYSTEMS = "gpkg_spatial_ref_sys"
-_TRANSACTIONS = threading.RLock()
+# GDAL has its own SQLite, whose locks ours cannot see within one process. So hold this to use it.
+GDAL_ACCESS = threading.RLock()
 
 
 class Row(NamedTuple):
@@ -50,7 +51,7 @@ class DrawnFile:
 
         from svmap.raster.ogr import ogr_path
 
-        with _TRANSACTIONS:  # GDAL has its own SQLite, whose locks ours cannot see.
+        with GDAL_ACCESS:
             return pyogrio.read_info(ogr_path(str(self.path)), layer=layer)["crs"]
 
     def rows(self, layer: str, field: str) -> dict[int, Row]:
@@ -76,7 +77,7 @@ class DrawnFile:
         kind, memory = "Point" if len(shapes) else "Unknown", io.BytesIO()
         options = dict(driver="GPKG", VERSION="1.2", layer=layer, geometry_type=kind, crs=crs)
         columns = shapely.to_wkb(shapes), list(fields.values()), list(fields)
-        with _TRANSACTIONS, warnings.catch_warnings():
+        with GDAL_ACCESS, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
             pyogrio.raw.write(memory, *columns, SPATIAL_INDEX="NO", **options)
             if self.path.exists():
@@ -93,8 +94,8 @@ class DrawnFile:
             row = {"geom": header + shapely.to_wkb(shape), **fields}
             changes = ", ".join(f"{name} = excluded.{name}" for name in row)
             done = file.execute(
-                f"INSERT INTO {_quoted(layer)} (fid, {', '.join(row)}) VALUES (?{', ?' * len(row)}) "
-                f"ON CONFLICT (fid) DO UPDATE SET {changes}",
+                f"INSERT INTO {_quoted(layer)} (fid, {', '.join(row)}) "
+                f"VALUES (?{', ?' * len(row)}) ON CONFLICT (fid) DO UPDATE SET {changes}",
                 [fid, *row.values()],
             )
             unknown = "min_x = NULL, min_y = NULL, max_x = NULL, max_y = NULL"
@@ -139,7 +140,7 @@ class DrawnFile:
         """Commit at the end. Opening also rolls back what a killed process left half done."""
         address = f"{self.path.absolute().as_uri()}?mode=rw"
         try:
-            with _TRANSACTIONS, closing(sqlite3.connect(address, uri=True)) as file, file:
+            with GDAL_ACCESS, closing(sqlite3.connect(address, uri=True)) as file, file:
                 # The triggers of a spatial index, which a GIS may have added, call these.
                 file.create_function("ST_IsEmpty", 1, lambda blob: _shape_of(blob).is_empty)
                 for at, name in enumerate(("ST_MinX", "ST_MinY", "ST_MaxX", "ST_MaxY")):

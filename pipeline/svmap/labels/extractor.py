@@ -22,7 +22,7 @@ from svmap.raster.grid import Grid, around, slices, tiles
 from svmap.raster.source import FILL_NOTE, Patch, Pixels, SceneReader, View
 
 # Labels are read in windows that follow from the grid alone, so no setting moves a label.
-_SIDE = 1024
+WINDOW_SIDE = 1024
 _NO_DATA = "where the scene has no data"
 
 
@@ -40,6 +40,10 @@ def open_labels(
     if has_features(spec):
         return VectorLabels(spec, read_table(spec, crs), grid)
     return MaskLabels(spec, crs, grid, zero_is_class, regions)
+
+
+def label_windows(grid: Grid) -> list[Window]:
+    return list(tiles(grid.window, WINDOW_SIDE, WINDOW_SIDE))
 
 
 class Piece(NamedTuple):
@@ -70,11 +74,18 @@ class LabelExtractor:
     _filled: bool = False
 
     def pieces(
-        self, positions: Mapping[Key, int], report: Progress, threads: int = 1
+        self,
+        positions: Mapping[Key, int],
+        report: Progress,
+        threads: int = 1,
+        only: Sequence[Window] | None = None,
     ) -> Iterator[Piece]:
-        """Yield the labelled pixels in a fixed order. Other threads only read ahead."""
-        windows = list(tiles(self.scene.grid.window, _SIDE, _SIDE))
-        landed = [False] * len(self.sources)
+        """Yield the labelled pixels in a fixed order. Other threads only read ahead.
+
+        `only` may choose some of the `label_windows`.
+        """
+        windows = label_windows(self.scene.grid) if only is None else only
+        landed = [only is not None] * len(self.sources)
         for file in (source.inventory for source in self.sources):  # It records what is read.
             file.spellings = file.with_optional(positions).spellings
 
@@ -131,7 +142,7 @@ class LabelExtractor:
             shared = (classes >= 0) & other.valid & (other.values[0] > 0)
             self._drop("that are training pixels too", shared)
             classes[shared] = UNLABELLED
-        side = _SIDE if self.scene.view.count <= 16 else _SIDE // 4
+        side = WINDOW_SIDE if self.scene.view.count <= 16 else WINDOW_SIDE // 4
         for tile in tiles(window, side, side):
             if (usable := classes[slices(tile, window)] >= 0).any():
                 inner = slices(part := around(usable, tile), window)

@@ -5,7 +5,7 @@ lowest priority. That is uniform within the class, whatever order the pixels arr
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from svmap.record import Array
 from svmap.settings import MAX_TRAINING_PIXELS
 
 RARE_FLOOR = 50
+_NO_CUTOFF = np.iinfo(np.uint64).max
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,7 @@ class Reservoir:
         self.counts = np.zeros(n_classes, np.int64)
         self._allow = allow
         self._kept: LabelledPixels | None = None
-        self._cutoffs = np.full(n_classes, np.iinfo(np.uint64).max)
+        self._cutoffs = np.full(n_classes, _NO_CUTOFF)
 
     def offer(
         self,
@@ -116,9 +117,34 @@ class Reservoir:
         full = sizes == room
         self._cutoffs[full] = self._kept.priorities[np.cumsum(sizes)[full] - 1]
 
-    def samples(self) -> LabelledPixels:
+    @property
+    def kept(self) -> LabelledPixels:
         assert self._kept is not None
-        return self._kept.first(self._allow(self.counts))
+        return self._kept
+
+    def samples(self) -> LabelledPixels:
+        return self.kept.first(self._allow(self.counts))
+
+    def withdraw(self, gone: np.ndarray, counts: np.ndarray) -> None:
+        """Take back `counts` pixels of each class, of which `gone` marks those that were kept."""
+        self._kept, self.counts = self.kept[~gone], self.counts - counts
+
+    def renumber(self, before: list[int], after: list[int]) -> None:
+        """Change from one ascending list of class codes to another. A lost class must be empty."""
+        _, old, new = np.intersect1d(before, after, return_indices=True)
+        counts, cutoffs = np.zeros(len(after), np.int64), np.full(len(after), _NO_CUTOFF)
+        counts[new], cutoffs[new] = self.counts[old], self._cutoffs[old]
+        classes = np.searchsorted(after, before)[self.kept.classes]
+        self._kept, self.counts, self._cutoffs = (
+            replace(self.kept, classes=classes),
+            counts,
+            cutoffs,
+        )
+
+    def is_short(self) -> bool:
+        """Tell whether, after a withdrawal, the sample needs pixels that were dropped."""
+        sizes = np.bincount(self.kept.classes, minlength=len(self.counts))
+        return bool((sizes < self._allow(self.counts)).any())
 
 
 def lowest(classes: np.ndarray, priorities: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -58,10 +58,17 @@ class VectorLabels:
     def extent(self) -> str:
         return self._extent
 
-    def rasterize(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
+    def within(self, window: Window) -> set[tuple[int, Key]] | None:
+        """Return the region and label of each shape that may touch a window, if any does."""
+        near = self._near(window)
+        return {(self._regions[at], self._keys[self._key_numbers[at]]) for at in near} or None
+
+    def _near(self, window: Window) -> np.ndarray:
         (top, bottom), (left, right) = window.toranges()
-        near = self._tree.query(shapely.box(left, top, right, bottom))
-        if not len(near):
+        return self._tree.query(shapely.box(left, top, right, bottom))
+
+    def rasterize(self, window: Window, positions: Mapping[Key, int]) -> LabelRaster | None:
+        if not len(near := self._near(window)):
             return None
         class_of_key = np.array([positions[key] for key in self._keys], np.int16)
         classes = class_of_key[self._key_numbers[near]]

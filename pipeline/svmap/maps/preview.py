@@ -27,6 +27,11 @@ def display_bands(names: Sequence[str]) -> list[int]:
     return [int(share * len(names)) for share in (0.7, 0.45, 0.2)]
 
 
+def stretched(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Turn the values between a low and a high limit into brightness, as uint8."""
+    return (255 * np.interp(values, limits, (0, 1)) ** _BRIGHTENING).astype(np.uint8)
+
+
 def thin(layers: Mapping[str, np.ndarray], window: Window, grid: Grid) -> dict[str, np.ndarray]:
     """Take every few pixels of some (row, column) layers."""
     step = _step(grid)
@@ -62,6 +67,5 @@ class Preview:
         image[valid, 3] = 255
         for channel, name in enumerate(_CHANNELS):
             if len(values := self._layers.pop(name)[valid]):
-                stretched = np.interp(values, np.percentile(values, (2, 98)), (0, 1))
-                image[valid, channel] = 255 * stretched**_BRIGHTENING
+                image[valid, channel] = stretched(values, np.percentile(values, (2, 98)))
         return {"image": image, **self._layers}

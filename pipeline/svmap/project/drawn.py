@@ -1,6 +1,6 @@
 """Turn the layers of a config's `drawn` file into its training and test entries."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from svmap.errors import InputError, suggestion
@@ -35,10 +35,21 @@ def with_drawn(
             training.append(LabelSpec.model_validate(entry))
         elif kind == CHECK and len(rows) >= FEWEST_CHECKED and scene in maps:
             test.append(TestSpec.model_validate(entry))
-        digests[layer] = sha256(
-            repr([(shape and shape.wkb, value) for shape, value in rows]).encode()
-        )
+        digests[layer] = _digest(file, layer, field)
     changes = {"training": (*config.training, *training)}
     if not (config.test or config.validation.holdout):
         changes["test"] = tuple(test)
     return config.model_copy(update=changes), digests
+
+
+def require_unchanged(config: Config, digests: Mapping[str, str]) -> None:
+    """An edit that was later undone would otherwise leave a stale model looking current."""
+    file = DrawnFile(Path(str(config.drawn)))
+    for layer, digest in digests.items():
+        if layer.startswith(LABELS) and _digest(file, layer, CODE) != digest:
+            raise InputError(f"The labels in {file.path} changed while they were read. Run again.")
+
+
+def _digest(file: DrawnFile, layer: str, field: str) -> str:
+    rows = file.rows(layer, field).values()
+    return sha256(repr([(shape and shape.wkb, value) for shape, value in rows]).encode())

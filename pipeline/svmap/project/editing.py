@@ -13,7 +13,7 @@ import yaml
 
 from svmap.errors import InputError
 from svmap.files import scratch
-from svmap.project.reader import parse_yaml
+from svmap.project.reader import parse_yaml, validate_config
 
 Keys = tuple[str, ...]
 
@@ -34,11 +34,12 @@ def edit_config(path: Path, changes: Mapping[Keys, Any]) -> None:
         if not is_right or _comments(edited) != _comments(text):
             wanted = "remove it" if value is None else f"set it to {flow_style(value)}"
             raise InputError(
-                f"svmap cannot change `{'.'.join(keys)}` in {path} without touching a comment or an "
-                f"alias. In a text editor, {wanted}."
+                f"svmap cannot change `{'.'.join(keys)}` in {path} without touching a comment or "
+                f"an alias. In a text editor, {wanted}."
             )
         text = edited
     if (data := text.encode(encoding)) != stored:
+        validate_config(parse_yaml(data, path), path.absolute().parent, path)
         with scratch((target := path.resolve()).parent) as partial, partial.open("wb") as file:
             file.write(data)
             file.flush()
@@ -58,14 +59,15 @@ def flow_style(value: Any) -> str:
 
 
 def _edited(text: str, keys: Keys, value: Any) -> str:
-    node, newline = yaml.compose(text, yaml.SafeLoader), "\r\n" if "\r\n" in text else "\n"
+    node: Any = yaml.compose(text, yaml.SafeLoader)
+    newline = "\r\n" if "\r\n" in text else "\n"
     for depth, name in enumerate(keys):
         found = next((pair for pair in node.value if pair[0].value == name), None)
         if found is None:
             entry = _entry(keys[depth:], value, node, newline)
             return text if value is None else _added(text, node, entry, newline, not depth)
         key, own = found
-        if depth < len(keys) - 1 and isinstance(own, yaml.MappingNode):
+        if depth < len(keys) - 1 and own.id == "mapping":
             node = own
             continue
         start, end = key.start_mark.index, max(_end(own), key.end_mark.index)
@@ -99,9 +101,9 @@ def _added(text: str, mapping: Any, entry: str, newline: str, is_root: bool) -> 
 
 def _end(node: Any) -> int:
     """A block's own end mark lies beyond the comments that follow it."""
-    if isinstance(node, yaml.ScalarNode) or node.flow_style:
+    if node.id == "scalar" or node.flow_style:
         return int(node.end_mark.index)
-    return _end(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
+    return _end(node.value[-1][1] if node.id == "mapping" else node.value[-1])
 
 
 def _comments(text: str) -> list[str]:

@@ -48,7 +48,7 @@ class Project(Record):
 
         wanted = scenes if config.maps.scenes is None else config.maps.scenes
         maps = [name for key in wanted for name in entries.get(key) or [known(key, "maps.scenes")]]
-        maps, drawn = list(dict.fromkeys(maps)), {}
+        maps, drawn = list(dict.fromkeys(maps)), dict[str, str]()
         if config.drawn:
             from svmap.project.drawn import with_drawn
 

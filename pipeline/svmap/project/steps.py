@@ -57,7 +57,7 @@ class Steps:
         return TrainingSet.of(samples, wanted.sampling, wanted.holdout)
 
     def current_model(self) -> "Model":
-        """Return the model of the config as it is now. If no run has made it, nothing is written."""
+        """Return the model of the config as it is now, from its last run or else in memory."""
         project, config = self.project, self.project.config
         if config.model.file or (
             is_current(project, "train") and is_intact(project.output / layout.MODEL)
@@ -77,7 +77,12 @@ class Steps:
         return Folding(training, config.model, config.validation, config.features.scaling)
 
     def sample(self) -> list[Path]:
-        self.draw().write(self.project.output / layout.SAMPLES)
+        project, training = self.project, self.draw()
+        if project.drawn:
+            from svmap.project.drawn import require_unchanged
+
+            require_unchanged(project.config, project.drawn)
+        training.write(project.output / layout.SAMPLES)
         return []
 
     def check(self) -> list[Path]:

@@ -84,7 +84,7 @@ def explain(model: Model, training: TrainingSet, tuned: Tuned) -> tuple[Insight,
     features = np.array(model.feature_set.names)
     insight = Insight(
         machines=machines,
-        suspects=_suspects(training, tuned, fields["region"], names),
+        suspects=find_suspects(training, tuned),
         importance=[(" to ".join(features[np.unique(g[[0, -1]])]), lost) for g, lost in groups],
         slice=_slice(model, samples, scaled, [int(g[len(g) // 2]) for g, _ in groups[:2]]),
         bands=list(model.feature_set.bands),
@@ -96,11 +96,11 @@ def explain(model: Model, training: TrainingSet, tuned: Tuned) -> tuple[Insight,
     return insight, points_geopackage(training.xy, training.crs, fields)
 
 
-def _suspects(
-    training: TrainingSet, tuned: Tuned, regions: np.ndarray, names: np.ndarray
-) -> list[Suspect]:
+def find_suspects(training: TrainingSet, tuned: Tuned) -> list[Suspect]:
     """List the regions that mostly went to one other class, with the clearest cases first."""
     labels, rows, predicted = training.samples.classes, tuned.rows, tuned.predicted
+    regions = np.unique(training.samples.regions, return_inverse=True)[1] + 1
+    names = [entry.name for entry in training.classes]
     units = regions[rows] * len(names) + labels[rows]  # A place may change its class.
     sizes = np.bincount(units)
     margin = np.bincount(units, tuned.margins) / np.maximum(sizes, 1)

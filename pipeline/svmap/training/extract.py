@@ -1,6 +1,6 @@
 """Draw a sample of labelled pixels from scenes and their labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from svmap.features.feature_set import Feature, FeatureSet, band_values, compute
 from svmap.features.settings import FeatureSettings
 from svmap.labels.extractor import LabelExtractor, Piece, open_labels
 from svmap.labels.ground import Ground
-from svmap.labels.legend import Class, Legend, build_legend
+from svmap.labels.legend import Class, LabelInventory, Legend, build_legend
 from svmap.labels.sampling import LabelledPixels, Reservoir, allowance, priorities_of
 from svmap.labels.spec import ClassSpec, LabelSpec, SamplingSettings, zero_is_class
 from svmap.progress import ProgressFactory
@@ -52,8 +52,7 @@ class Extraction:
     fewest_classes: int = 2
 
     def run(self, threads: int, progress: ProgressFactory) -> Samples:
-        first = open_spec(next(iter(self.scenes.values())))
-        feature_set = FeatureSet.from_settings(self.features, first.bands)
+        feature_set = self.feature_set()
         samples = self._draw(feature_set, threads, progress)
         refined = refine(feature_set, samples.pixels)
         if len(refined.bands) < len(feature_set.bands) and any(
@@ -65,44 +64,76 @@ class Extraction:
         return samples
 
     def _draw(self, feature_set: FeatureSet, threads: int, progress: ProgressFactory) -> Samples:
-        extractors, notes, zero = list[LabelExtractor](), list[str](), zero_is_class(self.classes)
-        for name, spec in self.scenes.items():
-            reader, scene_notes, _ = check_compatible(feature_set, None, name, spec)
-            if not extractors:
-                feature_set = replace(feature_set, pixel_metres=pixel_metres(reader.grid))
-            sources = [open_labels(e, reader.grid, zero) for e in self.labels if e.scene == name]
-            extractors.append(LabelExtractor(reader, sources))
-            notes += map(str, scene_notes)
-        inventories = tuple(source.inventory for own in extractors for source in own.sources)
-        legend = build_legend(self.classes, inventories, self.fewest_classes)[0]
-
-        seed, factor = self.sampling.seed, 1 / (1 - (self.holdout or 0))
-        reservoir = Reservoir(len(legend), partial(allowance, self.sampling, factor=factor))
+        feature_set, readers, notes = self.open_scenes(feature_set)
+        zero, extractors = zero_is_class(self.classes), []
+        for own in readers:
+            sources = [open_labels(e, own.grid, zero) for e in self.labels if e.scene == own.name]
+            extractors.append(LabelExtractor(own, sources))
+        reservoir = self.reservoir(legend := self.legend(extractors))
         for number, extractor in enumerate(extractors):
             report = progress(f"Sampling {extractor.scene.name}")
             for piece in extractor.pieces(legend.positions, report, threads):
-                priorities = priorities_of(seed, number, piece.pixels)
-                fetch = partial(_fetch, feature_set, piece, number, priorities)
-                reservoir.offer(piece.classes, priorities, fetch)
+                self.offer(reservoir, feature_set, number, piece)
             notes += extractor.notes("training")
+        scenes = (self.probe(reader, feature_set, threads) for reader in readers)
+        return self.assemble(feature_set, legend, reservoir, extractors, scenes, notes)
+
+    def feature_set(self) -> FeatureSet:
+        first = open_spec(next(iter(self.scenes.values())))
+        return FeatureSet.from_settings(self.features, first.bands)
+
+    def open_scenes(
+        self, feature_set: FeatureSet
+    ) -> tuple[FeatureSet, list[SceneReader], list[str]]:
+        """Return the feature set with the first scene's pixel size, the scenes, and notes."""
+        readers, notes = list[SceneReader](), list[str]()
+        for name, spec in self.scenes.items():
+            reader, scene_notes, _ = check_compatible(feature_set, None, name, spec)
+            if not readers:
+                feature_set = replace(feature_set, pixel_metres=pixel_metres(reader.grid))
+            readers.append(reader)
+            notes += map(str, scene_notes)
+        return feature_set, readers, notes
+
+    def legend(self, extractors: list[LabelExtractor]) -> Legend:
+        return build_legend(self.classes, _inventories(extractors), self.fewest_classes)[0]
+
+    def reservoir(self, legend: Legend) -> Reservoir:
+        factor = 1 / (1 - (self.holdout or 0))
+        return Reservoir(len(legend), partial(allowance, self.sampling, factor=factor))
+
+    def offer(
+        self, reservoir: Reservoir, feature_set: FeatureSet, scene: int, piece: Piece
+    ) -> None:
+        priorities = priorities_of(self.sampling.seed, scene, piece.pixels)
+        reservoir.offer(
+            piece.classes, priorities, partial(_fetch, feature_set, piece, scene, priorities)
+        )
+
+    def assemble(
+        self,
+        feature_set: FeatureSet,
+        legend: Legend,
+        reservoir: Reservoir,
+        extractors: list[LabelExtractor],
+        scenes: Iterable[SampledScene],
+        notes: list[str],
+    ) -> Samples:
         if lost := np.flatnonzero(reservoir.counts == 0).tolist():
             raise self._lost(lost, legend, feature_set, extractors)
-        scenes = tuple(self._sample_scene(own.scene, feature_set, threads) for own in extractors)
         return Samples(
             reservoir.samples(),
-            scenes,
+            tuple(scenes),
             feature_set,
             self.features.scaling,
             self.classes,
-            inventories,
-            reservoir.counts,
-            seed,
+            _inventories(extractors),
+            reservoir.counts.copy(),
+            self.sampling.seed,
             notes,
         )
 
-    def _sample_scene(
-        self, scene: SceneReader, feature_set: FeatureSet, threads: int
-    ) -> SampledScene:
+    def probe(self, scene: SceneReader, feature_set: FeatureSet, threads: int) -> SampledScene:
         bands = [np.empty((0, scene.view.count))]
         features, pixels = [np.empty((0, len(feature_set.names)))], [np.empty((0, 2), np.int64)]
         sizes = [1]
@@ -155,6 +186,10 @@ class Extraction:
             "class. Mend them, or add it to `ignore`."
         )
         return LostClasses(message, classes, [])
+
+
+def _inventories(extractors: list[LabelExtractor]) -> tuple[LabelInventory, ...]:
+    return tuple(source.inventory for own in extractors for source in own.sources)
 
 
 def _fetch(

@@ -4,7 +4,7 @@ import numpy as np
 
 from svmap.analysis.confusion import GroupedConfusion, accuracy_metrics
 from svmap.analysis.estimates import AccuracyMetrics
-from svmap.classifiers.method import Method, candidates_of, infeasible
+from svmap.classifiers.method import Method, ParamGrid, candidates_of, infeasible
 from svmap.errors import InputError, suggestion
 from svmap.labels.legend import Legend, key_of
 from svmap.labels.raster import mix
@@ -40,6 +40,11 @@ class Folding:
             raise InputError(
                 "All training pixels fall in one block. Lower `validation.block_size`."
             )
+
+    def grid(self) -> ParamGrid:
+        """Return the values that a search would start from."""
+        limit = largest_nu(self.method, self.data()) if self.method.classifier == "nu-svm" else 1
+        return self.method.grid(self.model.axes(), self.training.samples.features.shape[1], limit)
 
     def require_searchable(self) -> None:
         count, features = self.training.samples.features.shape

@@ -7,6 +7,7 @@ import numpy as np
 
 from svmap.analysis.estimates import AccuracyMetrics
 from svmap.classifiers.fit import Impossible
+from svmap.classifiers.method import Params
 from svmap.classifiers.registry import BASELINES
 from svmap.errors import counted, describe, listing
 from svmap.progress import ProgressFactory
@@ -30,12 +31,17 @@ _BASELINE_C = 10.0  # one value: a search would cost more than the SVM's own
 _SAMPLES_PER_TREE = 5000
 
 
-def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
-    """Search the grid, and calibrate the chosen candidate on its held-out results."""
+def tune(
+    folding: Folding, threads: int, progress: ProgressFactory, params: Params | None = None
+) -> Tuned:
+    """Search the grid, and calibrate the chosen candidate on its held-out results.
+
+    With `params`, only those are validated, and only once.
+    """
     folding.require_searchable()
     method, settings, data = folding.method, folding.settings, folding.data()
     search = Search(method, data, threads, settings.metric, progress=progress)
-    candidates = search.run(folding.model.axes())
+    candidates = search.run(folding.model.axes()) if params is None else [search.alone(params)]
     chosen = stable_candidate(candidates, data.truth, folding.units(data), settings.metric)
     values = chosen.result.decision_values
     if values is None:  # Only a grid of one candidate keeps them.
@@ -44,8 +50,8 @@ def tune(folding: Folding, threads: int, progress: ProgressFactory) -> Tuned:
     notes = [*folding.notes, *_notes(folding, search, candidates, metrics)]
     del search  # Its matrices are large.
 
-    shuffled: float | None = metrics.accuracy
-    if settings.split != "pixels":
+    shuffled: float | None = metrics.accuracy if params is None else None
+    if settings.split != "pixels" and params is None:
         again = Search(method, folding.data(shuffled=True), threads, progress=progress)
         try:
             shuffled = again.alone(chosen.params).score

@@ -1,0 +1,1 @@
+"""All that happens behind the labelling page: edits, retraining, pictures, the check, the run."""
