@@ -4,7 +4,8 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -80,12 +81,12 @@ class Learner:
         revision = None
         while True:
             with self._turn:
-                self._turn.wait_for(lambda done=revision: self._is_stale(done))  # type: ignore[misc]
+                self._turn.wait_for(partial(self._is_stale, revision))
                 if self._closed or not self._wanted:
                     return
                 (revision, self._workspace), self.state = self._wanted, "training"
             self._changed()
-            self._attempt(revision, lambda own=revision: self._train(own))  # type: ignore[misc]
+            self._attempt(revision, partial(self._train, revision))
 
     def _attempt(self, revision: int | None, work: Callable[[], None]) -> None:
         try:
@@ -169,6 +170,6 @@ def load_kernels() -> None:
 
     rng = np.random.default_rng(0)
     labels = np.kron(rng.integers(0, 6, (12, 12)), np.ones((4, 4), np.uint8))
-    scene = rng.normal(labels, 2, (3, *labels.shape)).astype(np.float32)
+    scene: Any = rng.normal(labels, 2, (3, *labels.shape)).astype(np.float32)
     with warnings.catch_warnings(action="ignore"):
         api.train(scene, labels, model={"C": 1, "gamma": 1}, cores=1).confidence(scene).compute()

@@ -57,8 +57,9 @@ class Session:
 
     def close(self) -> None:
         self._closed = True
-        for part in (self.learner, *self._viewers.values()):
-            part.close()
+        self.learner.close()
+        for viewer in list(self._viewers.values()):
+            viewer.close()
         if self.run:
             self.run.stop()
         self.changed()
@@ -149,7 +150,7 @@ class Session:
         for own in learnt.suspects:
             grid = self.workspace.reader(own.scene).grid
             (x,), (y,) = grid.to_pixels(np.array([own.x]), np.array([own.y]), learnt.training.crs)
-            text = f"Labelled {own.label}, but your other labels make {own.share:.0%} of it {own.predicted}."
+            text = f"Labelled {own.label}, but {own.share:.0%} of it looks like {own.predicted}."
             places.append(Place(own.scene, x, y, text))
         return places
 
@@ -176,5 +177,5 @@ class Session:
 def _teaching(workspace: Workspace) -> Any:
     """Return all that a model depends on. That leaves out the check points."""
     drawn = {name: own for name, own in workspace.project.drawn.items() if name.startswith(LABELS)}
-    sources = [workspace.open_labels(entry) for entry in workspace.others]
-    return workspace.config.model_dump(exclude={"test"}), workspace.project.scenes, drawn, sources
+    settings = workspace.config.model_dump(exclude={"test"})
+    return settings, workspace.project.scenes, drawn, workspace.sources

@@ -57,7 +57,8 @@ class Workspace:
             if self.file and layer.startswith(LABELS)
         }
         self.drawn = Counter(row.value for own in self.rows.values() for row in own.values())
-        self._inventories = [self.open_labels(entry).inventory for entry in self.others]
+        self.sources = [self.open_labels(entry) for entry in self.others]
+        self._inventories = [source.inventory for source in self.sources]
         self.classes, self.labelled = self._classes()
 
     def is_current(self) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -58,7 +59,7 @@ class VectorLabels:
     def extent(self) -> str:
         return self._extent
 
-    def within(self, window: Window) -> set[tuple[int, Key]] | None:
+    def within(self, window: Window) -> set[tuple[Any, Key]] | None:
         """Return the region and label of each shape that may touch a window, if any does."""
         near = self._near(window)
         return {(self._regions[at], self._keys[self._key_numbers[at]]) for at in near} or None

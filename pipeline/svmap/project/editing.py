@@ -107,7 +107,8 @@ def _end(node: Any) -> int:
 
 
 def _comments(text: str) -> list[str]:
-    gaps = (text[a.end_mark.index : b.start_mark.index] for a, b in pairwise(yaml.scan(text)))
+    tokens: Any = pairwise(yaml.scan(text))
+    gaps = (text[a.end_mark.index : b.start_mark.index] for a, b in tokens)
     return [comment for gap in gaps for comment in re.findall(r"#[^\r\n]*", gap)]
 
 

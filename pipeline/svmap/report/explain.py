@@ -88,10 +88,7 @@ def explain(model: Model, training: TrainingSet, tuned: Tuned) -> tuple[Insight,
         importance=[(" to ".join(features[np.unique(g[[0, -1]])]), lost) for g, lost in groups],
         slice=_slice(model, samples, scaled, [int(g[len(g) // 2]) for g, _ in groups[:2]]),
         bands=list(model.feature_set.bands),
-        spectra=[
-            np.percentile(samples.bands[samples.classes == label], (25, 50, 75), axis=0).tolist()
-            for label in range(len(model.legend))
-        ],
+        spectra=training.spectra().tolist(),
     )
     return insight, points_geopackage(training.xy, training.crs, fields)
 

@@ -47,7 +47,7 @@ class IncrementalExtraction:
                 wanted.probe(own, self._features, threads) for own in self._readers
             )
             self._settings, self._fixed = settings, None
-        zero, extractors, fixed, shapes = zero_is_class(wanted.classes), [], [], {}
+        zero, extractors, fixed, shapes = zero_is_class(wanted.classes), [], [], dict[_Place, Any]()
         for number, reader in enumerate(self._readers):
             entries = [entry for entry in wanted.labels if entry.scene == reader.name]
             sources = [self._opener(entry, reader.grid, zero) for entry in entries]

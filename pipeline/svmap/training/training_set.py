@@ -96,6 +96,13 @@ class TrainingSet(Record):
         drawn = np.bincount(np.r_[self.samples.classes, self.held_out.classes])
         return np.sqrt(self.labelled / drawn)
 
+    def spectra(self) -> np.ndarray:
+        """Return the (class, quartile, band) values of the samples."""
+        members = (self.samples.classes == at for at in range(len(self.legend)))
+        return np.array(
+            [np.percentile(self.samples.bands[own], (25, 50, 75), 0) for own in members]
+        )
+
     def scaled(self, method: str) -> tuple[Scaling, np.ndarray]:
         scaling = Scaling.fit(self.samples.features.T, method, self.feature_set.indicators)
         return scaling, scaling(self.samples.features.T, len(self.samples))
