@@ -169,7 +169,9 @@ def load_kernels() -> None:
     from svmap import api
 
     rng = np.random.default_rng(0)
-    labels = np.kron(rng.integers(0, 6, (12, 12)), np.ones((4, 4), np.uint8))
+    labels = np.kron(rng.integers(0, 6, (8, 8)), np.ones((3, 3), np.uint8))
     scene: Any = rng.normal(labels, 2, (3, *labels.shape)).astype(np.float32)
     with warnings.catch_warnings(action="ignore"):
-        api.train(scene, labels, model={"C": 1, "gamma": 1}, cores=1).confidence(scene).compute()
+        for C, gamma in ((1, 1), (1e5, 1e-3)):  # The second needs float64.
+            model = api.train(scene, labels, model={"C": C, "gamma": gamma}, cores=1)
+            model.confidence(scene).compute()

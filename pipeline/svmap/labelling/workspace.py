@@ -216,7 +216,9 @@ class Workspace:
 
 
 def _colored(classes: list[Class]) -> list[Class]:
-    colors = with_default_colors([own.name for own in classes], [own.color for own in classes])
+    colors = with_default_colors(
+        [own.name for own in classes], [own.color for own in classes], True
+    )
     return [replace(own, color=color) for own, color in zip(classes, colors, strict=True)]
 
 

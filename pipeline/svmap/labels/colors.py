@@ -30,14 +30,19 @@ def sound_like_land_cover(names: Collection[str]) -> bool:
     return len(kinds - {None}) > 1
 
 
-def with_default_colors(names: Sequence[str], given: Sequence[str | None]) -> list[str]:
-    """Fill the gaps in `given` with distinct colours. Water is blue, forest green, and so on."""
+def with_default_colors(
+    names: Sequence[str], given: Sequence[str | None], more_to_come: bool = False
+) -> list[str]:
+    """Fill the gaps in `given` with distinct colours. Water is blue, forest green, and so on.
+
+    With `more_to_come`, those usual colours are kept free for their classes.
+    """
     colors = {at: color for at, color in enumerate(given) if color}
     for pattern, color in _USUAL.items():
         fitting = [at for at, name in enumerate(names) if re.search(pattern, name, re.IGNORECASE)]
         if (fitting := [at for at in fitting if at not in colors]) and color not in given:
             colors[fitting[0]] = color
-    used = set(colors.values())
+    used = {*colors.values(), *(_USUAL.values() if more_to_come else ())}
     spare = (color for color in map(_color, itertools.count()) if color not in used)
     return [colors.get(at) or next(spare) for at in range(len(names))]
 

@@ -19,6 +19,7 @@ from svmap.labels.table import VectorTable, is_numbering
 from svmap.raster.grid import Grid
 from svmap.raster.shapes import extent_of, place, single_parts
 
+NO_CLASS = "with no class"  # in a note
 _SURELY_COVERS = 64  # pixels of area, above which a polygon is not checked for covering a centre
 
 
@@ -48,7 +49,7 @@ class VectorLabels:
         self._tree = shapely.STRtree(self._shapes)
 
         for count, why in (
-            (blank, "with no class"),
+            (blank, NO_CLASS),
             (int((labelled & ~drawn).sum()), "with no geometry"),
             (len(features) - len(np.unique(owners)), f"outside scene '{spec.scene}'"),
         ):

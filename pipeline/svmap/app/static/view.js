@@ -113,7 +113,7 @@ export function mark(place, move = true) {
   const [centre, square] = [[row + 0.5, column + 0.5], [[row, column], [row + 1, column + 1]]];
   const styles = [["#000", 4], ["#fff", 2]].map(([color, weight]) => ({ color, weight, fill: false, interactive: false }));
   target = L.layerGroup(styles.flatMap((style) => [
-    L.rectangle(square, { ...style, weight: style.weight / 2 + 0.5 }), L.circleMarker(centre, { ...style, radius: 44 }),
+    L.rectangle(square, { ...style, weight: style.weight / 2 + 0.5 }), L.circleMarker(centre, { ...style, radius: move ? 44 : 14 }),
   ])).addTo(map);
   if (move) map.setView(centre, move === "stay" ? map.getZoom() : Math.max(map.getZoom(), CLOSE), { animate: false });
 }
