@@ -24,6 +24,7 @@ PARTS = (
     "product",
     "workflow",
     "wide",
+    "page",
 )
 
 

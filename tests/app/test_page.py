@@ -185,7 +185,7 @@ def test_seeing_scenes_bands_layers_and_spectra(project, serve, visit):
     assert brightness(STRIPES[0])[0] < 150
     page.tab.click("button:text-is('Image')")
     with page.tab.expect_response(lambda got: "tile?" in got.url):
-        page.tab.get_by_label("Red").select_option(label="nir")
+        page.tab.get_by_label("Red band").select_option(label="nir")
     assert brightness(STRIPES[0])[0] > 240
     with page.tab.expect_response(lambda got: "tile?" in got.url):
         page.tab.get_by_label("Scene").select_option("b")
@@ -255,7 +255,7 @@ def test_mistakes_are_explained_and_can_be_mended(project, serve, visit):
     page.sees("5 places")
     page.square("1", -4, 5, 3)
     page.sees("That shape lies outside the image")
-    assert page.tab.locator("text=Undo").is_disabled()
+    assert page.tab.locator("[data-do=undo]").is_disabled()
     assert not (project.folder / "project_labels.gpkg").exists()
     page.add_class("cloud")
     page.square("4", 1, 28.5, 3)

@@ -129,7 +129,8 @@ def test_a_file_that_cannot_be_written_is_reported(project):
     draw(path := project.save(), "a", 1, 0, 0)
     with sqlite3.connect(project.folder / "project_labels.gpkg") as other:
         other.execute(
-            "CREATE TRIGGER no BEFORE INSERT ON 'labels of a' BEGIN SELECT RAISE(ABORT, 'full'); END"
+            "CREATE TRIGGER no BEFORE INSERT ON 'labels of a' "
+            "BEGIN SELECT RAISE(ABORT, 'full'); END"
         )
     with pytest.raises(InputError, match=r"project_labels\.gpkg: full"):
         draw(path, "a", 1, 0, 4)

@@ -28,7 +28,7 @@ def test_sampling_after_any_edits_equals_sampling_afresh(project, monkeypatch):
     rng, reads = np.random.default_rng(0), []
     project.raster("a.tif", rng.integers(1, 255, (2, 1100, 2100), np.uint8))
     project.raster("mask.tif", np.pad(mask(codes=(2, 4, 6)), [(0, 1068), (0, 2068)]))
-    path = project.save(sampling={"total": 300}, classes={1: "one", 3: "three"})
+    path = project.save(sampling={"total": 300}, classes={1: "one", 3: "three", 7: "seven"})
     live = IncrementalExtraction(lambda *given: workspace.open_labels(*given))
     read = SceneReader.read
     monkeypatch.setattr(SceneReader, "read", lambda *given: reads.append(given[1]) or read(*given))
@@ -39,6 +39,8 @@ def test_sampling_after_any_edits_equals_sampling_afresh(project, monkeypatch):
         (4, 3, (100, 100, 900, 900)),  # It crowds the rest out of the sample...
         (4, None, None),  # ...which must come back.
         (2, 4, (2060, 10, 2070, 20)),  # A class goes.
+        (6, 7, (1200, 10, 1210, 20)),  # This one moves no other.
+        (6, 2, (1200, 10, 1210, 20)),
         (1, 2, (1500, 500, 1510, 510)),
         (5, 6, (2070, 1080, 2075, 1085)),
     ]
@@ -80,7 +82,7 @@ def test_the_settled_model_and_its_picture_are_the_runs(project, settings):
     project.config = yaml.safe_load(path.read_bytes())
     assert model_bytes(model) == (project.run().output / "model.npz").read_bytes()
     shown = np.array(Image.open(io.BytesIO(found.png))) + 1
-    assert np.array_equal(shown, project.map()[found.window.toslices()]) and shown.shape == (27, 14)
+    assert np.array_equal(shown, project.map()[found.window.toslices()]) and shown.shape == (28, 14)
     assert (project.map() != TRUTH).any()
     alone = project.run(maps={"smooth": False}).map()
     assert np.array_equal(np.array(Image.open(io.BytesIO(coarse.png))) + 1, alone[::16, ::16])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from svmap.classifiers.method import Params, candidates_of
+from svmap.classifiers.method import Params
 from svmap.errors import InputError
 from svmap.labelling.workspace import Workspace
 from svmap.model.model import Model
@@ -117,11 +117,9 @@ class Learner:
         if kept.get("nu") not in grid.get("nu", [None]):  # The classes' sizes no longer allow it.
             kept.pop("nu", None)
         tuned = tune(folding, threads, no_progress, middle | kept)
-        is_final = len(candidates_of(grid)) == 1
-        self._fit(revision, "settled" if is_final else "pausing", workspace, folding, tuned)
-        if not is_final:
-            search = revision, lambda: self._search(revision, workspace, folding)
-            threading.Thread(target=self._attempt, args=search, daemon=True).start()
+        self._fit(revision, "pausing", workspace, folding, tuned)
+        search = revision, partial(self._search, revision, workspace, folding)
+        threading.Thread(target=self._attempt, args=search, daemon=True).start()
 
     def _search(self, revision: int, workspace: Workspace, folding: Folding) -> None:
         def progress(title: str) -> Progress:

@@ -92,15 +92,14 @@ class DrawnFile:
             system = "SELECT srs_id FROM gpkg_geometry_columns WHERE table_name = ?"
             header = struct.pack("<2sBBi", b"GP", 0, 1, *file.execute(system, [layer]).fetchone())
             row = {"geom": header + shapely.to_wkb(shape), **fields}
-            changes = ", ".join(f"{name} = excluded.{name}" for name in row)
-            done = file.execute(
-                f"INSERT INTO {_quoted(layer)} (fid, {', '.join(row)}) "
-                f"VALUES (?{', ?' * len(row)}) ON CONFLICT (fid) DO UPDATE SET {changes}",
-                [fid, *row.values()],
-            )
+            values, table = [*row.values(), fid], _quoted(layer)
+            changes, places = ", ".join(f"{name} = ?" for name in row), "?, " * len(row)
+            if not file.execute(f"UPDATE {table} SET {changes} WHERE fid = ?", values).rowcount:
+                added = f"INSERT INTO {table} ({', '.join(row)}, fid) VALUES ({places}?)"
+                fid = file.execute(added, values).lastrowid
             unknown = "min_x = NULL, min_y = NULL, max_x = NULL, max_y = NULL"
             file.execute(f"UPDATE gpkg_contents SET {unknown} WHERE table_name = ?", [layer])
-            return fid or int(done.lastrowid or 0)
+            return int(fid or 0)
 
     def update(self, layer: str, field: str, value: Any, key: str, match: Any) -> None:
         """Set a field of the features whose `key` is `match`."""

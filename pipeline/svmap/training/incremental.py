@@ -58,12 +58,11 @@ class IncrementalExtraction:
                 else:
                     fixed.append(source)
         legend = wanted.legend(extractors)
+        # A mask's regions are named after their classes' positions.
         meanings = [
-            (
-                source,
-                [legend.classes[legend.positions[key]].code for key in source.inventory.spellings],
-            )
+            (source, at, legend.classes[at].code)
             for source in fixed
+            for at in map(legend.positions.__getitem__, source.inventory.spellings)
         ]
         read = partial(self._read, wanted, extractors, legend, threads)
         # If reading fails half way, the next call starts afresh.
