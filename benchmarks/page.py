@@ -1,7 +1,6 @@
 """The labelling page in Chromium: from a finished polygon to the new map on the screen."""
 
 import shutil
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -24,7 +23,7 @@ PAUSES = 1, 3  # seconds. After the second, an edit interrupts a search.
 
 
 def run(cores):
-    columns = ["Scene", "Training pixels", "View", "Median seconds", "Slowest", "Peak MB"]
+    columns = ["Scene", "Training pixels", "View", "New map, seconds", "In full detail", "Peak MB"]
     table = Table("Labelling page", columns)
     if not shutil.which("chromium"):
         table.add("Chromium is missing")
@@ -40,9 +39,8 @@ def run(cores):
                 with sync_playwright() as playwright:
                     page = Page(launch(playwright), server.url)
                     for view in ("whole scene", "full size")[: 1 + (side > 1000)]:
-                        seconds = list(_edits(page, places, view))
-                        figures = statistics.median(seconds), max(seconds)
-                        times = (f"{own:.2f}" for own in figures)
+                        seconds = np.transpose(list(_edits(page, places, view)))
+                        times = (f"{np.median(own):.2f} ({own.max():.2f})" for own in seconds)
                         table.add(title, f"{pixels:,}", view, *times, _peak_mb(server.process))
             finally:
                 server.stop()
@@ -94,8 +92,10 @@ def _edits(page, places, view):
         time.sleep(PAUSES[number % 2])
         start = time.perf_counter()
         page.press("Enter")
+        page.redrawn(roughly=True)
+        first = time.perf_counter() - start
         page.redrawn()
-        yield time.perf_counter() - start
+        yield first, time.perf_counter() - start
 
 
 def _peak_mb(process):

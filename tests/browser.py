@@ -92,11 +92,12 @@ class Page:
     def saved(self):
         self.tab.wait_for_selector("#saved:text-is('Saved')")
 
-    def redrawn(self):
+    def redrawn(self, roughly=False):
         """Wait until the map on the screen has learnt from this page's last edit."""
         self.tab.evaluate(
-            """async () => {
-              const shown = () => document.querySelector('.leaflet-image-layer')?.dataset.revision;
+            """async (roughly) => {
+              const shown = () => document.querySelector(
+                roughly ? '.leaflet-image-layer' : '[data-is-final=true]')?.dataset.revision;
               const isSaved = () => document.querySelector('#saved').textContent !== 'Saving…';
               const end = Date.now() + 120000;
               while (!(isSaved() && +shown() >= +(document.body.dataset.revision ?? 0))) {
@@ -104,7 +105,8 @@ class Page:
                 await new Promise(requestAnimationFrame);
               }
               await new Promise(requestAnimationFrame);
-            }"""
+            }""",
+            roughly,
         )
 
     def colors(self, *places):

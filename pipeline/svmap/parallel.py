@@ -1,7 +1,11 @@
 """Use the machine well: share work among threads, with a bound on how much is in memory."""
 
 import atexit
+import ctypes
 import gc
+import os
+import platform
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +13,7 @@ from typing import Any
 
 CHUNK = 1 << 16  # samples; enough for each class's share to outweigh the calls that it takes
 _MOST_READERS = 8  # Each holds a window, and one thread has to keep up with them all.
+_M_ARENA_MAX = -8
 
 
 def all_cores() -> int:
@@ -69,3 +74,15 @@ def collect_seldom() -> None:
     # Young objects are collected as often as ever, since a cycle among them may hold a whole tile.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
+
+
+def share_heap() -> None:
+    """Stop glibc from keeping freed memory for each of the many threads of a long-lived process."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def give_way() -> None:
+    """Lower the priority of this thread, and of those that it starts. Only Linux can."""
+    if sys.platform == "linux":
+        os.nice(10)

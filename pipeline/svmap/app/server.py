@@ -17,6 +17,8 @@ from svmap.app.guard import Guard
 from svmap.app.routes import create_app
 from svmap.errors import InputError
 from svmap.labelling.session import Session
+from svmap.parallel import share_heap
+from svmap.raster.blocks import shrink_cache
 
 
 class _Server(uvicorn.Server):
@@ -35,6 +37,8 @@ def serve(config: Path, port: int, browser: bool, threads: int) -> None:
         reason = os.strerror(error.errno or 0)
         raise InputError(f"Cannot use port {port}: {reason}. Leave out --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    share_heap()
+    shrink_cache()
     # svmap's own threads use the cores.
     with listener, threadpool_limits(1), contextlib.closing(Session(config, threads)) as session:
         guard, home = Guard(create_app(session)), f"http://127.0.0.1:{listener.getsockname()[1]}"

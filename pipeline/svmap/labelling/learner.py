@@ -14,6 +14,7 @@ from svmap.errors import InputError
 from svmap.labelling.workspace import Workspace
 from svmap.model.model import Model
 from svmap.model.train import fit_model
+from svmap.parallel import give_way
 from svmap.progress import Progress, no_progress
 from svmap.project.steps import Steps
 from svmap.report.explain import Suspect, find_suspects
@@ -116,7 +117,8 @@ class Learner:
         kept = {k: v for k, v in self._params.items() if k in grid and v in given.get(k, [v])}
         if kept.get("nu") not in grid.get("nu", [None]):  # The classes' sizes no longer allow it.
             kept.pop("nu", None)
-        tuned = tune(folding, threads, no_progress, middle | kept)
+        threshold = self.learnt.tuned.aoa_threshold if self.learnt and self._params else None
+        tuned = tune(folding, threads, no_progress, middle | kept, threshold)
         self._fit(revision, "pausing", workspace, folding, tuned)
         search = revision, partial(self._search, revision, workspace, folding)
         threading.Thread(target=self._attempt, args=search, daemon=True).start()
@@ -134,6 +136,7 @@ class Learner:
                 return
             self.state = "searching"
         self._changed()
+        give_way()
         tuned = tune(folding, self._threads, progress)
         self._params = dict(tuned.tuning.params)
         if not self._is_stale(revision):

@@ -129,13 +129,19 @@ class Session:
             raise InputError("There is no model yet. Label at least two classes.")
         return found
 
+    def latest(self) -> Learnt:
+        """Wait for the model that knows of every edit so far."""
+        with self._news:
+            self._news.wait_for(lambda: self.learner.state != "training" or self._closed)
+        return self.learnt()
+
     def outlines(self, scene: str) -> list[tuple[int, Any]]:
         workspace = self.workspace
         sources = [workspace.open_labels(own) for own in workspace.others if own.scene == scene]
         return list(outlines(sources, Legend(workspace.classes), workspace.reader(scene).grid))
 
     def suggestions(self, scene: str) -> list[Place]:
-        model = self.learnt().model
+        model = self.latest().model
         filters, names = self.workspace.config.maps.filters, [c.name for c in model.legend.classes]
         # The model may have dropped a band that was constant.
         reader = self.workspace.reader(scene, model.feature_set)
@@ -146,7 +152,7 @@ class Session:
         ]
 
     def suspects(self) -> list[Place]:
-        learnt, places = self.learnt(), []
+        learnt, places = self.latest(), []
         for own in learnt.suspects:
             grid = self.workspace.reader(own.scene).grid
             (x,), (y,) = grid.to_pixels(np.array([own.x]), np.array([own.y]), learnt.training.crs)

@@ -28,7 +28,7 @@ from svmap.raster.source import Patch, Pixels, SceneReader, View
 from svmap.spatial.filters import Filters
 from svmap.training.compatibility import Sampled, patch_windows, sample_patches
 
-_DECODED, _PREDICTED, _SEEN, _POOL = 1 << 23, 1 << 20, 40_000, 2000  # pixels at each step
+_DECODED, _PREDICTED, _SEEN, _POOL = 1 << 23, 1 << 19, 40_000, 2000  # pixels at each step
 _AXES = 12  # of the features, on which places are compared
 _SIDE = 5  # of a place, in pixels
 _DOUBT_SIDE = 9  # Doubt over a wider area is more than the mixed pixels along an edge.

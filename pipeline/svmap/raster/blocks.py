@@ -5,6 +5,7 @@ this, each would be decoded that often, and for JPEG 2000 decoding is most of th
 """
 
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,20 @@ class Blocks(NamedTuple):
         return values
 
 
-@cached(LRUCache(_CAPACITY, getsizeof=lambda array: array.nbytes), condition=threading.Condition())
-def _decode(file: Blocks, indexes: tuple[int, ...], block: Window) -> np.ndarray:
+def _decoded(file: Blocks, indexes: tuple[int, ...], block: Window) -> np.ndarray:
     with opened(file.path) as dataset:
         return dataset.read(indexes, window=block)
+
+
+def _caching(capacity: int) -> Callable[..., np.ndarray]:
+    kept: LRUCache = LRUCache(capacity, getsizeof=lambda array: array.nbytes)
+    return cached(kept, condition=threading.Condition())(_decoded)
+
+
+def shrink_cache() -> None:
+    """Keep fewer blocks, in a process that reads here and there and has caches of its own."""
+    global _decode
+    _decode = _caching(_LARGEST)
+
+
+_decode = _caching(_CAPACITY)

@@ -32,11 +32,15 @@ _SAMPLES_PER_TREE = 5000
 
 
 def tune(
-    folding: Folding, threads: int, progress: ProgressFactory, params: Params | None = None
+    folding: Folding,
+    threads: int,
+    progress: ProgressFactory,
+    params: Params | None = None,
+    aoa_threshold: float | None = None,
 ) -> Tuned:
     """Search the grid, and calibrate the chosen candidate on its held-out results.
 
-    With `params`, only those are validated, and only once.
+    With `params`, only those are validated, and only once. A given threshold is kept.
     """
     folding.require_searchable()
     method, settings, data = folding.method, folding.settings, folding.data()
@@ -87,7 +91,7 @@ def tune(
         tuning=tuning,
         scaling=folding.scaling,
         platt_coef=fit_platt(values, data.truth),
-        aoa_threshold=fit_aoa_threshold(data, threads),
+        aoa_threshold=aoa_threshold or fit_aoa_threshold(data, threads),
         rows=folding.rows[data.tested],
         predicted=chosen.result.predicted,
         margins=np.nan_to_num(np.fmin.reduce(others, axis=1)),

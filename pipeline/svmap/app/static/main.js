@@ -57,7 +57,7 @@ async function visit(kind, by) {
   if (tour.kind !== kind || tour.scene !== scene || tour.at + +by >= tour.places.length) {
     tour = { isLoading: true };
     say("Looking over the scene…");
-    const places = await get(`places/${kind}`, { scene }).finally(() => (tour = {}));
+    const places = await save(() => {}).then(() => get(`places/${kind}`, { scene })).finally(() => (tour = {}));
     if (!places.length) return say("No label looks wrong.");
     tour = { kind, places, at: -1 };
   }

@@ -3,6 +3,7 @@
 import { $, address, all, get, request } from "./server.js";
 
 const CLOSE = 3; // the zoom at which a place is shown
+const SLOW_MS = 500;
 const crs = L.extend({}, L.CRS.Simple, { transformation: new L.Transformation(1, 0, 1, 0) });
 export const map = L.map("map", {
   crs, minZoom: -20, maxZoom: 6, zoomSnap: 0.25, wheelPxPerZoomLevel: 90, preferCanvas: true,
@@ -13,7 +14,7 @@ map.createPane("labels").style.zIndex = 350;
 new ResizeObserver(() => map.invalidateSize()).observe($("#map"));
 
 let scene, bounds, tiles, look, built, coarse, picture, step, target;
-let layer = "class", content = null, shown = null, isFetching = false;
+let layer = "class", content = null, shown = null, isFetching = false, msPerPixel = 0;
 
 const Tiles = L.TileLayer.extend({
   getTileUrl: ({ x, y, z }) => address("tile", { scene, level: -z, row: y, column: x, ...look, built }),
@@ -87,22 +88,32 @@ export async function redrawOverlay() {
   if (!wanted || isFetching || wanted === shown) return;
   [isFetching, shown] = [true, wanted];
   try {
-    const response = await request("GET", "overlay", { scene, layer, level, window });
-    const about = JSON.parse(response.headers.get("x-overlay"));
-    const image = Object.assign(new Image(), { src: URL.createObjectURL(await response.blob()) });
-    await image.decode();
-    URL.revokeObjectURL(image.src);
-    if (shown !== wanted) return;
-    const [top, bottom, left, right] = about.edges;
-    picture?.remove();
-    picture = L.imageOverlay(image, [[top, left], [bottom, right]], { pane: "map-overlay" });
-    picture.setOpacity($("#opacity").value).addTo(map);
-    image.dataset.revision = about.revision;
-    step = about.step;
+    // If this view is slow to classify, a rougher map goes first.
+    const pixels = ((window[1] - window[0]) * (window[3] - window[2])) / 4 ** level, asked = content;
+    if (pixels * msPerPixel > SLOW_MS) await showOverlay(wanted, level + 1, window, false);
+    if (shown !== wanted || content !== asked || String(window) !== String(edges())) return void (shown = null);
+    const start = performance.now();
+    await showOverlay(wanted, level, window, true);
+    msPerPixel = (performance.now() - start) / Math.max(pixels, 100000);
   } finally {
     isFetching = false;
     redrawOverlay();
   }
+}
+
+async function showOverlay(wanted, level, window, isFinal) {
+  const response = await request("GET", "overlay", { scene, layer, level, window });
+  const about = JSON.parse(response.headers.get("x-overlay"));
+  const image = Object.assign(new Image(), { src: URL.createObjectURL(await response.blob()) });
+  await image.decode();
+  URL.revokeObjectURL(image.src);
+  if (shown !== wanted) return;
+  const [top, bottom, left, right] = about.edges;
+  picture?.remove();
+  picture = L.imageOverlay(image, [[top, left], [bottom, right]], { pane: "map-overlay" });
+  picture.setOpacity($("#opacity").value).addTo(map);
+  Object.assign(image.dataset, { revision: about.revision, isFinal });
+  if (isFinal) step = about.step;
 }
 
 /** Mark one pixel, with a ring that can be found at any zoom. */

@@ -22,6 +22,7 @@ _RIDGES: dict[Any, float] = {np.float32: 1e-7, np.float64: _RIDGE}
 _ROUNDINGS = 30  # about how many of them a kernel value goes through
 _BLOCK = 64
 _LEAST_GAIN = 1.4
+_LEAST_LIKENESS = 0.25  # the mean kernel value, below which no few landmarks can span the samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,8 @@ def fit_screen(svm: SVM, samples: np.ndarray, terms: float) -> Screen | None:
     # A landmark adds to each of a class's machines.
     cost = (features + 12 + svm.n_classes) / (features + 14)
     if not (sizes := [size for size in _SIZES if size * cost * _LEAST_GAIN < terms]):
+        return None
+    if svm.kernel.matrix(samples - origin, samples - origin).mean() < _LEAST_LIKENESS:
         return None
     outputs = np.arange(len(svm.intercepts))
     weights = svm.weights_in(outputs)
