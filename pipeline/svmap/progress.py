@@ -14,6 +14,20 @@ LINE_SECONDS = "SVMAP_PROGRESS_SECONDS"  # a variable, for a program that follow
 _SECONDS_BETWEEN_LINES = float(os.environ.get(LINE_SECONDS, 10))
 
 
+class Superseded(Exception):
+    """Work has been cut short by `until`, since nobody wants its result any more."""
+
+
+def until(is_stale: Callable[[], bool]) -> ProgressFactory:
+    """Show nothing, and stop the work at its next report once `is_stale`."""
+
+    def report(done: float, total: float) -> None:
+        if is_stale():
+            raise Superseded
+
+    return lambda title: report
+
+
 def no_progress(title: str) -> Progress:
     return lambda done, total: None
 

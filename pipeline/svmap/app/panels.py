@@ -43,6 +43,7 @@ def state(session: Session, scene: str, tab: Tab) -> dict[str, Any]:
             "shapes": project.drawn.get(LABELS + scene),
             "outlines": str(list(map(id, workspace.sources))),
             "model": learnt and learnt.number,
+            "isLearning": learner.state == "training",
         },
     }
     try:

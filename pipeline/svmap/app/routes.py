@@ -18,6 +18,7 @@ from svmap.errors import InputError
 from svmap.labelling.checking import Check
 from svmap.labelling.session import Session
 from svmap.output import layout
+from svmap.progress import Superseded
 from svmap.raster.grid import span
 from svmap.settings import Color
 
@@ -123,12 +124,17 @@ def overlay(
     layer: Literal["class", "confidence", "novelty"],
     level: Level,
     window: Edges,
+    tab: Annotated[str, Query(max_length=50)] = "",
+    turn: int = 0,
 ) -> Response:
+    """A tab numbers its requests, so that a later `turn` can cut an earlier one short."""
     learnt, workspace = session.learnt(), session.workspace
     colors = {entry.code: str(entry.color) for entry in workspace.classes}
-    png, part, step = session.viewer(scene).overlay(
-        learnt.model, workspace.config.maps.filters, layer, colors, _window(window), 2**level
-    )
+    what = learnt.model, workspace.config.maps.filters, layer, colors, _window(window), 2**level
+    try:
+        png, part, step = session.viewer(scene).overlay(*what, session.while_wanted(tab, turn))
+    except Superseded:
+        return Response(status_code=204)
     edges = [int(end) * step for ends in part.toranges() for end in ends]
     about = json.dumps({"edges": edges, "step": step, "revision": learnt.revision})
     return Response(png, media_type="image/png", headers={"x-overlay": about})

@@ -3,19 +3,21 @@
 import logging
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from svmap.classifiers.fit import Fit, fit
 from svmap.classifiers.method import Params
 from svmap.errors import InputError
 from svmap.labelling.workspace import Workspace
 from svmap.model.model import Model
 from svmap.model.train import fit_model
 from svmap.parallel import give_way
-from svmap.progress import Progress, no_progress
+from svmap.progress import Superseded, no_progress, until
 from svmap.project.steps import Steps
 from svmap.report.explain import Suspect, find_suspects
 from svmap.training.folding import Folding
@@ -38,10 +40,6 @@ class Learnt:
     @cached_property
     def suspects(self) -> list[Suspect]:
         return find_suspects(self.training, self.tuned)
-
-
-class _Superseded(Exception):
-    pass
 
 
 class Learner:
@@ -92,7 +90,7 @@ class Learner:
     def _attempt(self, revision: int | None, work: Callable[[], None]) -> None:
         try:
             return work()
-        except _Superseded:
+        except Superseded:
             return
         except InputError as error:
             problem = str(error)
@@ -118,34 +116,37 @@ class Learner:
         if kept.get("nu") not in grid.get("nu", [None]):  # The classes' sizes no longer allow it.
             kept.pop("nu", None)
         threshold = self.learnt.tuned.aoa_threshold if self.learnt and self._params else None
-        tuned = tune(folding, threads, no_progress, middle | kept, threshold)
-        self._fit(revision, "pausing", workspace, folding, tuned)
+        params, training = middle | kept, folding.training
+        data = training.scaled(folding.scaling)[1], training.samples.classes
+        with ThreadPoolExecutor(1) as pool:  # Neither keeps all the cores busy.
+            fitted = pool.submit(fit, folding.method, params, *data, threads)
+            tuned = tune(folding, threads, no_progress, params, threshold)
+        self._fit(revision, "pausing", workspace, folding, tuned, fitted.result())
         search = revision, partial(self._search, revision, workspace, folding)
         threading.Thread(target=self._attempt, args=search, daemon=True).start()
 
     def _search(self, revision: int, workspace: Workspace, folding: Folding) -> None:
-        def progress(title: str) -> Progress:
-            def report(done: float, total: float) -> None:
-                if self._is_stale(revision):
-                    raise _Superseded
-
-            return report
-
         with self._turn:
             if self._turn.wait_for(lambda: self._is_stale(revision), _PAUSE):
                 return
             self.state = "searching"
         self._changed()
         give_way()
-        tuned = tune(folding, self._threads, progress)
+        tuned = tune(folding, self._threads, until(partial(self._is_stale, revision)))
         self._params = dict(tuned.tuning.params)
         if not self._is_stale(revision):
             self._fit(revision, "settled", workspace, folding, tuned)
 
     def _fit(
-        self, revision: int, state: str, workspace: Workspace, folding: Folding, tuned: Tuned
+        self,
+        revision: int,
+        state: str,
+        workspace: Workspace,
+        folding: Folding,
+        tuned: Tuned,
+        fitted: Fit | None = None,
     ) -> None:
-        model = fit_model(folding.training, tuned, workspace.config.classes, self._threads)
+        model = fit_model(folding.training, tuned, workspace.config.classes, self._threads, fitted)
         self._count += 1
         self._publish(
             revision, state, Learnt(model, folding.training, tuned, revision, self._count)

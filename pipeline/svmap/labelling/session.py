@@ -21,6 +21,7 @@ from svmap.labels.drawn import LABELS
 from svmap.labels.legend import Legend
 from svmap.model.suggest import suggest_places
 from svmap.output import layout
+from svmap.progress import ProgressFactory, until
 from svmap.project.state import is_current
 from svmap.report.summary import Summary
 
@@ -50,6 +51,7 @@ class Session:
             threading.Lock(),
         )
         self._viewers: dict[str, SceneViewer] = {}
+        self._turns: dict[str, int] = {}
         self._closed = False
         self.viewer(self.workspace.project.scene_to_label())
         self.learner = Learner(threads, self.changed, load_kernels)
@@ -134,6 +136,11 @@ class Session:
         with self._news:
             self._news.wait_for(lambda: self.learner.state != "training" or self._closed)
         return self.learnt()
+
+    def while_wanted(self, tab: str, turn: int) -> ProgressFactory:
+        """Cut a picture short when its tab asks for a later one, or an edit needs the cores."""
+        revision, self._turns[tab] = self.revision, max(turn, self._turns.get(tab, 0))
+        return until(lambda: self.revision != revision or self._turns[tab] > turn)
 
     def outlines(self, scene: str) -> list[tuple[int, Any]]:
         workspace = self.workspace

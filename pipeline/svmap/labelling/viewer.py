@@ -20,7 +20,7 @@ from svmap.maps.tiling import MapTiles
 from svmap.model.model import Model
 from svmap.model.prediction import Mapper
 from svmap.output.layout import MAP
-from svmap.progress import no_progress
+from svmap.progress import ProgressFactory, no_progress
 from svmap.raster.grid import grown, slices
 from svmap.raster.pyramid import Level, Pyramid, thinned
 from svmap.raster.source import Pixels, SceneReader, Wrapper
@@ -118,12 +118,15 @@ class SceneViewer:
         colors: Mapping[int, str],
         window: Window,
         step: int,
+        progress: ProgressFactory = no_progress,
     ) -> Overlay:
         """Draw the map or a layer, at that step or a coarser one."""
         window = self._inside(window)
         step = self._step_for(window, step, min(_MOST_PIXELS, _MOST_VALUES // len(self._names)))
         level = thinned(grown(window, step, self.reader.grid), step)
-        values = self._predict(model, filters, (layer,) if layer != MAP else (), level, step)[layer]
+        values = self._predict(
+            model, filters, (layer,) if layer != MAP else (), level, step, progress
+        )[layer]
         if layer == MAP:
             lookup = np.full(int(max(model.codes.max(), model.nodata)) + 1, NO_VALUE, np.uint8)
             lookup[model.codes] = np.arange(len(model.codes))
@@ -151,7 +154,13 @@ class SceneViewer:
         return Inspected(bands, found[MAP].item(), found["confidence"].item() / ONE)
 
     def _predict(
-        self, model: Model, filters: Filters, layers: tuple[str, ...], window: Window, step: int
+        self,
+        model: Model,
+        filters: Filters,
+        layers: tuple[str, ...],
+        window: Window,
+        step: int,
+        progress: ProgressFactory = no_progress,
     ) -> dict[str, np.ndarray]:
         mapper = _thinned_mapper(model, filters, layers, step)
         outer = grown(window, mapper.margin, self.reader.grid.scaled(step, step))
@@ -160,7 +169,7 @@ class SceneViewer:
         found = {name: np.empty(scene.grid.shape, np.uint8) for name in layers}
         found[MAP] = np.empty(scene.grid.shape, model.codes.dtype)
         for part, values in MapTiles(mapper, scene, False).run(
-            None, None, self._threads, no_progress("")
+            None, None, self._threads, progress("")
         ):
             for name, whole in found.items():
                 whole[part.toslices()] = values[name][0]

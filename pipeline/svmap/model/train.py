@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmap.classifiers.fit import fit, repeatable
+from svmap.classifiers.fit import Fit, fit, repeatable
 from svmap.classifiers.kinds import predictor_for
 from svmap.classifiers.method import Method
 from svmap.labels.spec import ClassSpec
@@ -20,15 +20,19 @@ _WORSE = 0.05  # A sound fit does better on the pixels that it saw than on those
 
 
 def fit_model(
-    training: TrainingSet, tuned: Tuned, classes: Mapping[int, ClassSpec], threads: int
+    training: TrainingSet,
+    tuned: Tuned,
+    classes: Mapping[int, ClassSpec],
+    threads: int,
+    fitted: Fit | None = None,
 ) -> Model:
-    """Return the finished model. Only the colours of `classes` count here."""
+    """Finish a model, which may be `fitted` already. Only the colours of `classes` count."""
     labels, (scaling, samples) = training.samples.classes, training.scaled(tuned.scaling)
     names = [entry.name for entry in training.classes]
     method = Method(**dict(tuned.tuning.kind), names=names, seed=training.seed)
     pixels = np.column_stack([training.samples.scenes, training.samples.pixels])
     with repeatable():
-        classifier, converged = fit(method, tuned.tuning.params, samples, labels, threads)
+        classifier, converged = fitted or fit(method, tuned.tuning.params, samples, labels, threads)
         confusion = np.array(tuned.tuning.validation.confusion)
         smoothing = Smoothing.fit(samples, labels, pixels, confusion)
         domain = ApplicabilityDomain(samples, labels, tuned.aoa_threshold)

@@ -3,7 +3,7 @@
 import { $, address, all, get, request } from "./server.js";
 
 const CLOSE = 3; // the zoom at which a place is shown
-const SLOW_MS = 500;
+const SLOW_MS = 350, TAB = crypto.randomUUID();
 const crs = L.extend({}, L.CRS.Simple, { transformation: new L.Transformation(1, 0, 1, 0) });
 export const map = L.map("map", {
   crs, minZoom: -20, maxZoom: 6, zoomSnap: 0.25, wheelPxPerZoomLevel: 90, preferCanvas: true,
@@ -14,7 +14,7 @@ map.createPane("labels").style.zIndex = 350;
 new ResizeObserver(() => map.invalidateSize()).observe($("#map"));
 
 let scene, bounds, tiles, look, built, coarse, picture, step, target;
-let layer = "class", content = null, shown = null, isFetching = false, msPerPixel = 0;
+let layer = "class", content = null, asked = null, isLearning = false, isCutShort = false, turn = 0, msPerPixel = 0;
 
 const Tiles = L.TileLayer.extend({
   getTileUrl: ({ x, y, z }) => address("tile", { scene, level: -z, row: y, column: x, ...look, built }),
@@ -23,7 +23,7 @@ const Tiles = L.TileLayer.extend({
 export async function openScene(name, image) {
   [scene, bounds] = [name, image && L.latLngBounds([0, 0], image.shape)];
   for (const old of [tiles, picture, target]) old?.remove();
-  tiles = picture = shown = null;
+  tiles = picture = asked = null;
   if (!image) return;
   all(".band").forEach((select, at) => {
     select.replaceChildren(...image.bands.map((band, value) => new Option(band, value)));
@@ -55,7 +55,7 @@ function redrawImage() {
 
 export function update(stamps, colors) {
   const isNew = built !== stamps.built;
-  ({ built, coarse } = stamps);
+  ({ built, coarse, isLearning } = stamps);
   if (isNew && tiles && 2 ** -Math.min(0, Math.round(map.getZoom())) >= coarse) redrawImage();
   content = stamps.model && JSON.stringify([stamps.model, colors]);
   redrawOverlay();
@@ -76,44 +76,49 @@ function edges() {
   return found[0] < found[1] && found[2] < found[3] ? found : null;
 }
 
-/** One request is under way at a time, and the next is for whatever is wanted by then. */
+/** If the view is slow to classify, a rough map goes first. While the model learns, that is all. */
 export async function redrawOverlay() {
   const level = Math.max(0, Math.ceil(-map.getZoom() - 0.25));
   const window = bounds && content && layer && document.body.dataset.tab !== "check" && edges();
   const wanted = window && JSON.stringify([scene, layer, content, level, window, 2 ** level >= coarse && built]);
-  if (!wanted) picture = shown = void picture?.remove();
-  const notes = [built < 1 && `Reading the scene: ${Math.floor(100 * built)}%.`];
-  notes.push(picture && step > 1 && "This map is a preview. Zoom in for every pixel.");
-  $("#detail").textContent = notes.filter(Boolean).join(" ");
-  if (!wanted || isFetching || wanted === shown) return;
-  [isFetching, shown] = [true, wanted];
-  try {
-    // If this view is slow to classify, a rougher map goes first.
-    const pixels = ((window[1] - window[0]) * (window[3] - window[2])) / 4 ** level, asked = content;
-    if (pixels * msPerPixel > SLOW_MS) await showOverlay(wanted, level + 1, window, false);
-    if (shown !== wanted || content !== asked || String(window) !== String(edges())) return void (shown = null);
-    const start = performance.now();
-    await showOverlay(wanted, level, window, true);
-    msPerPixel = (performance.now() - start) / Math.max(pixels, 100000);
-  } finally {
-    isFetching = false;
-    redrawOverlay();
-  }
+  if (!wanted) picture = asked = void picture?.remove();
+  showDetail();
+  if (!wanted || (wanted === asked && (isLearning || !isCutShort))) return;
+  [asked, isCutShort] = [wanted, false];
+  const pixels = ((window[1] - window[0]) * (window[3] - window[2])) / 4 ** level;
+  const isSlow = pixels * msPerPixel > SLOW_MS;
+  if (isSlow) await showOverlay(wanted, level + (pixels > 500000 ? 2 : 1), window, false);
+  if (asked !== wanted) return;
+  const start = performance.now();
+  const isShown = !(isSlow && isLearning) && (await showOverlay(wanted, level, window, true));
+  if (isShown) msPerPixel = (performance.now() - start) / Math.max(pixels, 100000);
+  if (isShown || asked !== wanted) return;
+  isCutShort = true;
+  setTimeout(redrawOverlay, 300);
 }
 
+/** The server drops a picture when this tab asks for another, or when the labels change. */
 async function showOverlay(wanted, level, window, isFinal) {
-  const response = await request("GET", "overlay", { scene, layer, level, window });
+  const response = await request("GET", "overlay", { scene, layer, level, window, tab: TAB, turn: ++turn });
+  if (response.status === 204) return false;
   const about = JSON.parse(response.headers.get("x-overlay"));
   const image = Object.assign(new Image(), { src: URL.createObjectURL(await response.blob()) });
   await image.decode();
   URL.revokeObjectURL(image.src);
-  if (shown !== wanted) return;
+  if (asked !== wanted) return false;
   const [top, bottom, left, right] = about.edges;
   picture?.remove();
   picture = L.imageOverlay(image, [[top, left], [bottom, right]], { pane: "map-overlay" });
   picture.setOpacity($("#opacity").value).addTo(map);
   Object.assign(image.dataset, { revision: about.revision, isFinal });
   if (isFinal) step = about.step;
+  showDetail();
+  return true;
+}
+
+function showDetail() {
+  const reading = built < 1 ? `Reading the scene: ${Math.floor(100 * built)}%. ` : "";
+  $("#detail").textContent = reading + (picture && step > 1 ? "This map is a preview. Zoom in for every pixel." : "");
 }
 
 /** Mark one pixel, with a ring that can be found at any zoom. */
