@@ -190,6 +190,7 @@ def test_seeing_scenes_bands_layers_and_spectra(project, serve, visit):
     with page.tab.expect_response(lambda got: "tile?" in got.url):
         page.tab.get_by_label("Scene").select_option("b")
     page.press("Escape")
+    expect(page.tab.locator("#view")).to_be_hidden()
     page.tab.click("button:text-is('Novelty')")
     page.redrawn()
     opaque(page)

@@ -149,7 +149,7 @@ document.addEventListener("keydown", (event) => {
   const own = /^\d$/.test(name) && state?.classes[(+name + 9) % 10];
   const words = own ? `choose ${own.code}` : (tab === "check" ? CHECK_KEYS : KEYS)[name];
   if (!words || (event.repeat && own)) return;
-  event.preventDefault();
+  if (key !== "Escape") event.preventDefault(); // It also closes a pop-up.
   act(words);
 });
 $("#classes").addEventListener("change", ({ target }) => {
