@@ -16,6 +16,7 @@ from svmap.labelling.outlines import outlines
 from svmap.labelling.session import Session
 from svmap.labelling.workspace import Workspace
 from svmap.labels.legend import Legend
+from svmap.maps.preview import display_bands
 from svmap.model.file import model_bytes
 from svmap.progress import no_progress
 from svmap.project.steps import Steps
@@ -111,3 +112,7 @@ def test_a_masks_outlines_are_its_squares(project):
     assert squares == [
         (k + 1, (3 + 11 * k, y, 7 + 11 * k, y + 4)) for k in range(3) for y in range(2, 28, 6)
     ]
+
+
+def test_bands_named_by_wavelength_are_shown_in_true_colour():
+    assert display_bands([f"{length}.5nm" for length in range(400, 2400, 10)]) == [25, 15, 7]

@@ -21,6 +21,7 @@ _USUAL = {
     r"\b(snow|ice|glacier)\b": "#88ccee",
     r"\b(bare|barren|rock|sand|soil|sediment|cloud)": "#bbbbbb",
 }
+_KEPT = "#0072b2", "#88ccee", "#117733", "#ddcc77"  # water, ice, forest and grass
 
 
 def sound_like_land_cover(names: Collection[str]) -> bool:
@@ -35,14 +36,14 @@ def with_default_colors(
 ) -> list[str]:
     """Fill the gaps in `given` with distinct colours. Water is blue, forest green, and so on.
 
-    With `more_to_come`, those usual colours are kept free for their classes.
+    With `more_to_come`, the colours that would mislead on another class are kept free.
     """
     colors = {at: color for at, color in enumerate(given) if color}
     for pattern, color in _USUAL.items():
         fitting = [at for at, name in enumerate(names) if re.search(pattern, name, re.IGNORECASE)]
         if (fitting := [at for at in fitting if at not in colors]) and color not in given:
             colors[fitting[0]] = color
-    used = {*colors.values(), *(_USUAL.values() if more_to_come else ())}
+    used = {*colors.values(), *(_KEPT if more_to_come else ())}
     spare = (color for color in map(_color, itertools.count()) if color not in used)
     return [colors.get(at) or next(spare) for at in range(len(names))]
 

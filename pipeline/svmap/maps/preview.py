@@ -1,5 +1,6 @@
 """A small picture of a scene and its map, gathered from the tiles as they pass."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from svmap.raster.grid import Grid
 
 _SIDE = 900
 _CHANNELS = ("red", "green", "blue")
+_NANOMETRES = 650, 550, 470
 _BRIGHTENING = 0.65  # Most land is dark beside roofs and cloud.
 
 
@@ -24,6 +26,11 @@ def display_bands(names: Sequence[str]) -> list[int]:
     for choice in (("red", "green", "blue"), ("nir", "red", "green")):
         if sets := bands.find_sets(choice):
             return next(iter(sets.values()))
+    lengths = [re.search(r"(\d+(?:\.\d+)?) ?(?:nm|nanomet)", name, re.I) for name in names]
+    nanometres = np.array([float(own[1]) if own else 0 for own in lengths])
+    distances = np.abs(nanometres - np.array(_NANOMETRES)[:, None])
+    if distances.min(axis=1).max() < 40:
+        return distances.argmin(axis=1).tolist()
     return [int(share * len(names)) for share in (0.7, 0.45, 0.2)]
 
 

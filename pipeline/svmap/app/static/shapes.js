@@ -12,7 +12,7 @@ let scene, colors = {}, loaded = {}, editCount = 0;
 
 function style(code, isOwn, unsaved) {
   const color = colors[code] ?? "#ffffff";
-  return { color: isOwn ? "#fff" : color, fillColor: color, fillOpacity: 0.5, weight: 2, dashArray: unsaved ? "4 4" : null };
+  return { color: isOwn ? "#fff" : "#111", fillColor: color, fillOpacity: 0.35, weight: isOwn ? 2 : 1.5, dashArray: unsaved ? "4 4" : null };
 }
 
 function layerOf(geometry, options) {
