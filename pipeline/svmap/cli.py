@@ -163,7 +163,7 @@ def classify(
 @app.command()
 def label(
     files: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
             metavar="CONFIG | IMAGE...",
             help="A project's YAML file. Or, to start a project, an image or its band files.",

@@ -33,7 +33,8 @@ class Check:
     def points(self) -> dict[int, Row]:
         """By their ids, in the order in which they are to be labelled."""
         file = self.workspace.file
-        return file.rows(CHECK + self.scene, CLASS) if file else {}
+        rows = file.rows(CHECK + self.scene, CLASS) if file else {}
+        return {fid: row for fid, row in rows.items() if row.shape}
 
     @cached_property
     def answered(self) -> list[int]:

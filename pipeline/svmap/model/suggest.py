@@ -33,9 +33,8 @@ _AXES = 12  # of the features, on which places are compared
 _SIDE = 5  # of a place, in pixels
 _DOUBT_SIDE = 9  # Doubt over a wider area is more than the mixed pixels along an edge.
 # A place's chance falls by e to these powers, from the most doubtful or even one to the least.
-_BY_MARGIN, _BY_UNEVENNESS = 4.0, 3.0
-_BY_CLASS = 0.7  # At 1, every mapped class would get as many candidates.
-_BY_POSITION = 0.75  # how much distance on the ground counts beside distance in the features
+_BY_MARGIN, _BY_UNEVENNESS = 3.3, 2.0
+_BY_POSITION = 0.5  # how much distance on the ground counts beside distance in the features
 
 
 class Suggestions(NamedTuple):
@@ -83,8 +82,6 @@ def suggest_places(
 
     ranks = rankdata([margins, unevenness], axis=1) / len(pixels)
     chances = np.exp(-np.array([_BY_MARGIN, _BY_UNEVENNESS]) @ ranks)
-    mapped = shares.argmax(axis=1)
-    chances /= (np.bincount(mapped, chances)[mapped] + chances.sum() / 100) ** _BY_CLASS
     pool = np.argsort(np.random.default_rng(0).exponential(size=len(pixels)) / chances)[:_POOL]
     units = math.sqrt(looks[pool].var(axis=0).sum()) or 1.0
     reach = (math.sqrt(pixels.var(axis=0).sum()) or 1.0) / _BY_POSITION
@@ -93,7 +90,7 @@ def suggest_places(
     taught = np.hstack([known @ axes / units, positions / reach])
     taught = taught[np.isfinite(taught).all(axis=1)]
     chosen = pool[_cover(candidates, taught[:: 1 + len(taught) // _POOL], pixels[pool], count)]
-    return Suggestions(pixels[chosen], mapped[chosen], shares[chosen].max(axis=1))
+    return Suggestions(pixels[chosen], shares[chosen].argmax(axis=1), shares[chosen].max(axis=1))
 
 
 def _survey(

@@ -59,11 +59,11 @@ def starting_config(
     return "\n".join(" ".join(line.splitlines()) for line in draft.lines(classes, spelt))
 
 
-def config_to_label(files: Sequence[Path]) -> Path:
+def config_to_label(files: Sequence[str]) -> Path:
     """Return the config that was given. For images, find or start one in the working folder."""
-    if len(files) == 1 and files[0].suffix.lower() in (".yaml", ".yml"):
-        return files[0]
-    paths = _located([str(file) for file in files])
+    if len(files) == 1 and files[0].lower().endswith((".yaml", ".yml")):
+        return Path(files[0])
+    paths = _located(files)
     name, scene = scene_of(paths)
     spec = parse_settings(SceneSpec, _as_keys(scene))
     opened = open_spec(spec)
@@ -76,7 +76,7 @@ def config_to_label(files: Sequence[Path]) -> Path:
             if (known := load_config(config)).drawn and spec in known.scenes.values():
                 return config
     DrawnFile(drawn).start_labels(name, grid.crs)
-    spelt = _spellings([str(file) for file in files], paths, Path.cwd())
+    spelt = _spellings(files, paths, Path.cwd())
     lines = [
         _SCHEMA_LINE,
         "# Paths are relative to this file. To go on: svmap label FILE, or svmap run FILE.",
