@@ -7,9 +7,12 @@ import pytest
 import shapely
 import yaml
 from PIL import Image
+from rasterio.control import GroundControlPoint
 from rasterio.windows import Window
+from shapely.affinity import translate
 
-from basecase import TRUTH, image, mask
+from basecase import BANDS, TRUTH, image, mask
+from products import sentinel2
 from svmap.catalog.scenes import open_spec
 from svmap.catalog.spec import SceneSpec
 from svmap.labelling.outlines import outlines
@@ -19,6 +22,7 @@ from svmap.labels.legend import Legend
 from svmap.maps.preview import display_bands
 from svmap.model.file import model_bytes
 from svmap.progress import no_progress
+from svmap.project.init import config_to_label
 from svmap.project.steps import Steps
 from svmap.raster import pyramid
 from svmap.raster.source import SceneReader
@@ -116,3 +120,34 @@ def test_a_masks_outlines_are_its_squares(project):
 
 def test_bands_named_by_wavelength_are_shown_in_true_colour():
     assert display_bands([f"{length}.5nm" for length in range(400, 2400, 10)]) == [25, 15, 7]
+
+
+def _product(project):
+    stripes = np.tile(TRUTH[:1, :30], (30, 1))
+    return [sentinel2(project.folder / "S2.SAFE", lambda band: image(stripes)[3].astype(int))]
+
+
+def _band_files(project):
+    return [
+        project.raster(f"x_{name}.tif", band) for name, band in zip(BANDS, image(), strict=True)
+    ]
+
+
+def _control_points(project):
+    corners = [(0, 0), (0, 32), (32, 0), (32, 32)]
+    points = [GroundControlPoint(r, c, 15 + (c + r / 3) / 1e4, 45 - r / 1e4) for r, c in corners]
+    return [project.raster("g.tif", image()[3], transform=None, crs="EPSG:4326", gcps=points)]
+
+
+@pytest.mark.parametrize("files", [_product, _band_files, _control_points])
+def test_any_scene_form_starts_a_project_that_runs(project, monkeypatch, files):
+    monkeypatch.chdir(project.folder)
+    path, square = config_to_label(list(map(str, files(project)))), shapely.box(3, 2, 7, 12)
+    (scene,) = Workspace(path).project.scenes
+    for stripe, name in enumerate(("wood", "town", "lake")):
+        code = Workspace(path).add_class(name)
+        Workspace(path).put_shape(scene, None, code, translate(square, 11 * stripe))
+    assert Workspace(path).shapes(scene)[0][2].hausdorff_distance(square) < 1e-3
+    project.config = yaml.safe_load(path.read_bytes()) | {"output": "out"}
+    assert project.run().classes("training_pixels") == [40, 40, 40]
+    assert np.array_equal(project.map(scene)[:30, :30], TRUTH[:30, :30])
