@@ -150,4 +150,5 @@ def test_any_scene_form_starts_a_project_that_runs(project, monkeypatch, files):
     assert Workspace(path).shapes(scene)[0][2].hausdorff_distance(square) < 1e-3
     project.config = yaml.safe_load(path.read_bytes()) | {"output": "out"}
     assert project.run().classes("training_pixels") == [40, 40, 40]
-    assert np.array_equal(project.map(scene)[:30, :30], TRUTH[:30, :30])
+    pure = np.r_[:10, 12:30]  # A product's 20 m pixels straddle the edge of the first stripe.
+    assert np.array_equal(project.map(scene)[:30, pure], TRUTH[:30, pure])
