@@ -103,7 +103,8 @@ def test_changing_shapes_with_undo_and_keys(project, serve, visit):
     page.press("w")
     page.sees("Labelled class 2, but 100% of it looks like class 1")
     page.press(*["Control+z"] * 3)
-    assert stored() == [(code, shape)]
+    ((restored_code, restored),) = stored()
+    assert restored_code == code and restored.equals_exact(shape, 1e-6)  # metres
     page.press("Control+Shift+Z", "f", "o", "3")
     page.click((30.2, 0.9))
     assert stored()[0][1].area < 2000 and stored()[1] == (3, point(0, 30))
