@@ -30,8 +30,8 @@ class Server:
 class Page:
     """Places are (column, row) in the scene's pixels. `errors` gathers what should never happen."""
 
-    def __init__(self, browser, url, width=1440, height=900):
-        self.tab = browser.new_page(viewport={"width": width, "height": height})
+    def __init__(self, browser, url):
+        self.tab = browser.new_page(viewport={"width": 1440, "height": 900})
         self.tab.set_default_timeout(120_000)  # The kernels may have to be compiled.
         self.errors = []
         for kind in ("pageerror", "dialog"):

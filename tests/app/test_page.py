@@ -243,6 +243,7 @@ def test_the_check_is_blind_and_never_trains(project, serve, visit):
     assert len(points) == 60 and 0.7 < expected < 0.95
     assert page.tab.inner_text("#check .figure b") == f"{expected:.0%}"
     assert "±" in page.tab.inner_text("#check table")
+    assert "with no class" not in page.tab.inner_text("#check")
     page.tab.click("text=Put this in the report")
     page.sees("are ready")
     assert project.summary["test"]["accuracy"] == pytest.approx(expected)

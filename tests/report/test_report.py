@@ -10,6 +10,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from basecase import image, squares
+from browser import launch
 
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 
@@ -18,7 +19,7 @@ needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs 
 def visit():
     """Opens a file, and then insists that it logged nothing and fetched nothing."""
     with sync_playwright() as playwright:
-        browser, events = playwright.chromium.launch(executable_path=shutil.which("chromium")), []
+        browser, events = launch(playwright), []
 
         def opened(path, width):
             page = browser.new_page(viewport={"width": width, "height": 900})

@@ -18,7 +18,7 @@ from svmap.labels.raster import LabelSource
 from svmap.labels.sampling import lowest
 from svmap.labels.spec import LabelSpec, Spec, TestSpec
 from svmap.labels.table import fields_of, has_features, read_table
-from svmap.labels.vector import NO_CLASS, VectorLabels
+from svmap.labels.vector import VectorLabels
 from svmap.output.geopackage import points_geopackage
 from svmap.output.ownership import Owner, write_results
 from svmap.raster.grid import Grid, pixel_hectares
@@ -151,9 +151,10 @@ class ReferenceSample(NamedTuple):
             if is_drawn(entry):
                 entry = with_defaults(entry)
                 drawn = DrawnStrata.read(entry, scene.grid)
-            sources.append(source := open_labels(entry, scene.grid, zero_is_class, regions=regions))
-            if drawn:  # The points that have not been reached yet are no mistake.
-                source.notes[:] = [note for note in source.notes if NO_CLASS not in note]
+            source = open_labels(
+                entry, scene.grid, zero_is_class, regions=regions, unfinished=bool(drawn)
+            )
+            sources.append(source)
             designs.append(entry.design)
             if drawn and not source.inventory.spellings:
                 raise InputError(

@@ -144,7 +144,8 @@ class Session:
 
     def outlines(self, scene: str) -> list[tuple[int, Any]]:
         workspace = self.workspace
-        sources = [workspace.open_labels(own) for own in workspace.others if own.scene == scene]
+        opened = zip(workspace.others, workspace.sources, strict=True)
+        sources = [source for entry, source in opened if entry.scene == scene]
         return list(outlines(sources, Legend(workspace.classes), workspace.reader(scene).grid))
 
     def suggestions(self, scene: str) -> list[Place]:

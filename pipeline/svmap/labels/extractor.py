@@ -27,9 +27,17 @@ _NO_DATA = "where the scene has no data"
 
 
 def open_labels(
-    spec: LabelSpec, grid: Grid, zero_is_class: bool, *, regions: bool = True
+    spec: LabelSpec,
+    grid: Grid,
+    zero_is_class: bool,
+    *,
+    regions: bool = True,
+    unfinished: bool = False,
 ) -> LabelSource:
-    """Put labels on a grid. Without `regions`, a mask does not spend time on finding patches."""
+    """Put labels on a grid. Without `regions`, a mask does not spend time on finding patches.
+
+    In `unfinished` labels, a feature with no class has not been reached yet, and gets no note.
+    """
     try:
         crs = spec.crs and pyproj.CRS(spec.crs).to_wkt()
     except pyproj.exceptions.CRSError:
@@ -38,7 +46,7 @@ def open_labels(
             "Write it like EPSG:4326."
         ) from None
     if has_features(spec):
-        return VectorLabels(spec, read_table(spec, crs), grid)
+        return VectorLabels(spec, read_table(spec, crs), grid, unfinished)
     return MaskLabels(spec, crs, grid, zero_is_class, regions)
 
 

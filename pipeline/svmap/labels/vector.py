@@ -19,12 +19,11 @@ from svmap.labels.table import VectorTable, is_numbering
 from svmap.raster.grid import Grid
 from svmap.raster.shapes import extent_of, place, single_parts
 
-NO_CLASS = "with no class"  # in a note
 _SURELY_COVERS = 64  # pixels of area, above which a polygon is not checked for covering a centre
 
 
 class VectorLabels:
-    def __init__(self, spec: LabelSpec, table: VectorTable, grid: Grid) -> None:
+    def __init__(self, spec: LabelSpec, table: VectorTable, grid: Grid, unfinished: bool) -> None:
         name = Path(spec.labels).name  # Notes go into a report that may be sent on.
         self.inventory, self.notes = LabelInventory(spec.labels), list[str]()
         values = table.values
@@ -49,7 +48,7 @@ class VectorLabels:
         self._tree = shapely.STRtree(self._shapes)
 
         for count, why in (
-            (blank, NO_CLASS),
+            (0 if unfinished else blank, "with no class"),
             (int((labelled & ~drawn).sum()), "with no geometry"),
             (len(features) - len(np.unique(owners)), f"outside scene '{spec.scene}'"),
         ):
